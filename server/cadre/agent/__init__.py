@@ -1,0 +1,1 @@
+"""Sessions and the agent loop: inbox, history, compaction, budgets and presets."""

@@ -1,0 +1,1 @@
+"""The files that agents share: access, scopes, claims, changes and findings."""

@@ -1,0 +1,48 @@
+"""The keys of `config.toml`, with their defaults."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from attrs import Factory, frozen
+
+from cadre.config.endpoints import Endpoint
+from cadre.wire.fields import Count, Name, Positive, Within
+
+SandboxMode: TypeAlias = Literal["read-only", "workspace-write", "full-access"]
+
+SECRET_FILES = (
+    ".env*",
+    "!.env*.example",
+    "!.env*.sample",
+    "!.env*.template",
+    "*.pem",
+    "*.key",
+)
+
+
+@frozen
+class Limits:
+    max_depth: Annotated[int, Within(0, 32)] = 1
+    max_active_subagents: Positive = 8
+    max_concurrent_agents: Count = 16
+    max_total_agents: Positive = 1000
+    max_parallel_tools: Positive = 10
+    budget_tokens: Positive = 5_000_000
+    max_teammates: Positive = 8
+    max_tasks: Positive = 256
+    max_pending_mail: Positive = 64
+    max_ralph_rounds: Positive = 256
+
+
+@frozen
+class Config:
+    model: Name | None = None
+    effort: Name | None = None
+    max_tokens: Positive | None = None
+    sandbox: SandboxMode = "workspace-write"
+    network: bool = False
+    allow_commands: tuple[str, ...] = ()
+    secret_files: tuple[str, ...] = SECRET_FILES
+    ralph_tool: bool = False
+    ripgrep: str | None = None
+    endpoints: dict[str, Endpoint] = Factory(dict)
+    limits: Limits = Limits()

@@ -1,0 +1,1 @@
+"""Providers, the admission gate, one-shot runs, jobs and activations."""

@@ -1,0 +1,1 @@
+"""Opens a workspace, wires the parts and lists the operations."""

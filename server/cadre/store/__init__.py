@@ -1,0 +1,1 @@
+"""The workspace's database: transactions, migrations, root locks and the change feed."""

@@ -1,0 +1,184 @@
+"""Parses JSON values into attrs classes, strictly, and turns them back."""
+
+import json
+from collections.abc import Callable
+from difflib import get_close_matches
+from functools import partial
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import attrs
+from cattrs import Converter
+from cattrs.cols import (
+    homogenous_tuple_structure_factory,
+    list_structure_factory,
+    mapping_structure_factory,
+)
+from cattrs.errors import AttributeValidationNote, BaseValidationError, IterableValidationNote
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
+
+from cadre.errors import Code, Refusal
+from cadre.wire.fields import Json, Within
+
+T = TypeVar("T")
+Hook = Callable[[Any, Any], Any]
+
+CONTAINERS: dict[Any, tuple[Callable[..., Hook], type, str]] = {
+    tuple: (homogenous_tuple_structure_factory, list, "a list"),
+    list: (list_structure_factory, list, "a list"),
+    dict: (mapping_structure_factory, dict, "an object"),
+}
+
+dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def camel_case(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(word.title() for word in rest)
+
+
+def _made_from(*origins: object) -> Callable[[Any], bool]:
+    return lambda kind: get_origin(kind) in origins
+
+
+is_union = _made_from(Union, UnionType)
+
+
+class Codec:
+    """One spelling of field names, with errors that name the field and the fix."""
+
+    def __init__(self, spell: Callable[[str], str]) -> None:
+        self.spell = spell
+        self._converter = converter = Converter(unstruct_collection_overrides={tuple: list})
+
+        converter.register_structure_hook(str, _text)
+        converter.register_structure_hook(bool, partial(_exactly, (bool,), "true or false"))
+        converter.register_structure_hook(int, partial(_exactly, (int,), "a whole number"))
+        converter.register_structure_hook(float, partial(_exactly, (int, float), "a number"))
+        converter.register_structure_hook_func(_made_from(Literal), _choice)
+
+        parsers = converter.register_structure_hook_factory
+        parsers(_made_from(*CONTAINERS), self._parse_container)
+        parsers(is_union, self._parse_union)
+        parsers(attrs.has, self._parse_class)
+        parsers(_made_from(Annotated), self._parse_annotated)
+        converter.register_unstructure_hook_factory(attrs.has, self._dump_class)
+
+    def parse(self, value: Json, kind: type[T], code: Code = Code.INVALID_PARAMS) -> T:
+        try:
+            return self._converter.structure(value, kind)
+        except (BaseValidationError, ValueError) as error:
+            raise Refusal(code, " ".join(self._problems(error, "")[:5])) from None
+
+    def dump(self, value: object) -> Json:
+        """Fields that are `None` are left out."""
+        return self._converter.unstructure(value)
+
+    def loads(self, text: str, kind: type[T]) -> T:
+        return self.parse(json.loads(text), kind)
+
+    def dumps(self, value: object) -> str:
+        return dumps(self.dump(value))
+
+    def _renames(self, cls: type) -> dict[str, Any]:
+        return {field.name: override(rename=self.spell(field.name)) for field in attrs.fields(cls)}
+
+    def _dump_class(self, cls: type) -> Callable[[Any], Json]:
+        dump: Callable[[Any], Json]
+        dump = make_dict_unstructure_fn(cls, self._converter, **self._renames(cls))
+        return lambda item: {key: value for key, value in dump(item).items() if value is not None}
+
+    def _parse_class(self, cls: type) -> Hook:
+        parse: Hook = make_dict_structure_fn(cls, self._converter, **self._renames(cls))
+        required = {self.spell(f.name): f.default is attrs.NOTHING for f in attrs.fields(cls)}
+
+        def hook(value: Json, kind: Any) -> Any:
+            _exactly((dict,), "an object", value, kind)
+            for key in value.keys() - required.keys():
+                close = get_close_matches(key[:100], required, n=1)
+                hint = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(required)}."
+                raise ValueError(f"has the unknown key {_describe(key)}. {hint}")
+            # Models and editors send null for an optional field that they mean to leave out.
+            return parse({k: v for k, v in value.items() if v is not None or required[k]}, kind)
+
+        return hook
+
+    def _parse_container(self, kind: Any) -> Hook:
+        """Left alone, cattrs takes a string for a list of its letters."""
+        factory, accepted, noun = CONTAINERS[get_origin(kind)]
+        parse = factory(kind, self._converter)
+        return lambda value, _: parse(_exactly((accepted,), noun, value, kind), kind)
+
+    def _parse_annotated(self, kind: Any) -> Hook:
+        inner, *notes = get_args(kind)
+        parse = self._converter.get_structure_hook(inner)
+        bounds = [note for note in notes if isinstance(note, Within)]
+
+        def hook(value: Json, _: Any) -> Any:
+            parsed = parse(value, inner)
+            for bound in bounds if parsed is not None else ():
+                bound.check(parsed)
+            return parsed
+
+        return hook
+
+    def _parse_union(self, kind: Any) -> Hook:
+        """The first member that fits."""
+        *others, last = (member for member in get_args(kind) if member is not NoneType)
+        optional = NoneType in get_args(kind)
+
+        def hook(value: Json, _: Any) -> Any:
+            if value is None and optional:
+                return None
+            for member in others:
+                try:
+                    return self._converter.structure(value, member)
+                except (BaseValidationError, ValueError):
+                    continue
+            return self._converter.structure(value, last)
+
+        return hook
+
+    def _problems(self, error: BaseException, path: str) -> list[str]:
+        for note in getattr(error, "__notes__", ()):
+            if isinstance(note, AttributeValidationNote):
+                path += f".{self.spell(note.name)}"
+            elif isinstance(note, IterableValidationNote):
+                path += f"[{note.index}]" if isinstance(note.index, int) else f".{note.index}"
+
+        if isinstance(error, BaseValidationError):
+            return [line for inner in error.exceptions for line in self._problems(inner, path)]
+        subject = f"`{path.removeprefix('.')}`" if path else "The input"
+        problem = "is required" if isinstance(error, KeyError) else str(error)
+        return [f"{subject} {problem}{'' if problem.endswith(('.', '?')) else '.'}"]
+
+
+def _exactly(types: tuple[type, ...], noun: str, value: Json, _: Any) -> Any:
+    if type(value) not in types:
+        raise ValueError(f"must be {noun}, not {_describe(value)}")
+    return value
+
+
+def _text(value: Json, kind: Any) -> str:
+    text: str = _exactly((str,), "a string", value, kind)
+    # JSON can carry half of a surrogate pair, which no file or database can hold.
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _choice(value: Json, kind: Any) -> Any:
+    if value not in get_args(kind):
+        choices = ", ".join(map(dumps, get_args(kind)))
+        raise ValueError(f"must be one of {choices}, not {_describe(value)}")
+    return value
+
+
+def _describe(value: Json) -> str:
+    text = json.dumps(value, default=str)
+    return text if len(text) <= 40 else text[:40] + "..."
+
+
+camel = Codec(camel_case)
+"""For the protocol and the database."""
+
+snake = Codec(lambda name: name)
+"""For the config and the arguments of tools."""
