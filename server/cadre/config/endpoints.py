@@ -1,15 +1,58 @@
 """The `[endpoints.NAME]` tables: where models are served."""
 
-from typing import Literal
+from typing import Annotated, Literal, TypeAlias
 
-from attrs import frozen
+from attrs import asdict, evolve, frozen
 
-from cadre.wire.fields import Positive
+from cadre.wire.fields import Name, Positive, Within
+
+Api: TypeAlias = Literal["chat", "responses", "messages"]
+Dollars: TypeAlias = Annotated[float, Within(0)]
+
+
+@frozen
+class Prices:
+    """Dollars for a million tokens."""
+
+    input: Dollars
+    output: Dollars
+    cached_input: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 @frozen
 class Endpoint:
-    api: Literal["chat", "responses", "messages"]
-    base_url: str
-    api_key_env: str | None = None
+    """`api` and `base_url` may be left out only where a built-in endpoint supplies them."""
+
+    api: Api | None = None
+    base_url: str | None = None
+    api_key_env: Name | None = None
     context_window: Positive | None = None
+    prices: Prices | None = None
+
+
+BUILT_IN = {
+    "anthropic": Endpoint("messages", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY"),
+    "openai": Endpoint("responses", "https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "deepseek": Endpoint("chat", "https://api.deepseek.com/v1", "DEEPSEEK_API_KEY"),
+    "openrouter": Endpoint("chat", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "gemini": Endpoint(
+        "chat", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"
+    ),
+    "ollama": Endpoint("chat", "http://127.0.0.1:11434/v1"),
+}
+
+
+def with_built_in(endpoints: dict[str, Endpoint]) -> dict[str, Endpoint]:
+    """A table with a built-in endpoint's name changes only the keys that it sets."""
+    merged = dict(BUILT_IN)
+    for name, endpoint in endpoints.items():
+        keys = asdict(endpoint, recurse=False, filter=lambda _, value: value is not None)
+        merged[name] = evolve(merged.get(name, endpoint), **keys)
+    return merged
+
+
+def key_variables(endpoints: dict[str, Endpoint]) -> set[str]:
+    """Every environment variable that may hold a model key."""
+    every = (*BUILT_IN.values(), *endpoints.values())
+    return {endpoint.api_key_env for endpoint in every if endpoint.api_key_env}
