@@ -1,0 +1,84 @@
+"""Who means to write where. Claims warn: they never lock a file or grant a write."""
+
+import json
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from attrs import frozen
+
+from cadre.checkout.scopes import covers, normalise
+from cadre.checkout.writers import Writer
+from cadre.store.database import Store
+from cadre.store.holds import Holds
+
+
+@frozen
+class Claim:
+    id: str
+    session_id: str
+    label: str
+    path: str
+    """The owner's `Writer.path`."""
+    scopes: tuple[str, ...]
+    task: str | None = None
+    """Plain words that name the task."""
+
+    @property
+    def owner(self) -> Writer:
+        return Writer(self.session_id, self.label, self.path)
+
+    @property
+    def title(self) -> str:
+        return f"{self.label} ({self.task})" if self.task else self.label
+
+
+class Claims:
+    def __init__(self, root: Path, store: Store, holds: Holds) -> None:
+        self._root = root
+        self._store = store
+        self._holds = holds
+
+    @cached_property
+    def ignore_case(self) -> bool:
+        """Whether this file system does, for the functions in `scopes`."""
+        twin = self._root.with_name(self._root.name.swapcase()) if self._root.name else self._root
+        return twin.name != self._root.name and twin.exists() and os.path.samefile(twin, self._root)
+
+    def parse(self, scopes: Sequence[str]) -> tuple[str, ...]:
+        return normalise(scopes, self._root)
+
+    def put(self, id: str, owner: Writer, scopes: tuple[str, ...], task: str | None = None) -> None:
+        """Inside a transaction. Without a task, it counts only while its owner is live."""
+        if not scopes:
+            self.drop(id)
+            return
+        self._store.execute(
+            "REPLACE INTO claims (id, session_id, label, path, scopes, task) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            *(id, owner.session_id, owner.label, owner.path, json.dumps(scopes), task),
+        )
+        self._store.touch("claim", id)
+
+    def drop(self, id: str) -> None:
+        if self._store.execute("DELETE FROM claims WHERE id = ?", id).rowcount:
+            self._store.touch("claim", id)
+
+    def live(self) -> list[Claim]:
+        """Oldest first."""
+        rows = self._store.rows(
+            "SELECT claims.*, NULL AS server FROM claims WHERE task IS NOT NULL UNION ALL "
+            "SELECT claims.*, server FROM holds CROSS JOIN claims ON session_id = holds.id "
+            "WHERE task IS NULL ORDER BY number"
+        )
+        dead = {s for s in {row["server"] for row in rows} if s and not self._holds.alive(s)}
+        return [
+            Claim(id, session_id, label, path, tuple(json.loads(scopes)), task)
+            for _, id, session_id, label, path, scopes, task, server in rows
+            if server not in dead
+        ]
+
+    def covering(self, file: str, claims: Sequence[Claim]) -> list[Claim]:
+        fold = self.ignore_case
+        return [c for c in claims if any(covers(scope, file, fold) for scope in c.scopes)]

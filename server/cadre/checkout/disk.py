@@ -1,0 +1,113 @@
+"""Reads a file as it is at one moment, and replaces it in one step."""
+
+import os
+import secrets
+import stat
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from attrs import field, frozen
+
+from cadre.store.blobs import digest
+
+LARGEST_FILE = 16 * 2**20
+"""What tools read and edit, and the ledger holds."""
+
+STAGED = ".cadre-staged-"
+NEW_FILE = stat.S_IFREG
+"""The mode of a file whose permissions are left to the umask."""
+
+_CAREFULLY = getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOFOLLOW", 0)
+
+
+@frozen
+class Version:
+    """A file's content, or a link's target. A file that is absent has no version."""
+
+    digest: str
+    mode: int
+    content: bytes | None = field(default=None, eq=False, repr=False)
+    """`None` if it was too large to keep, or has not been loaded."""
+
+    @staticmethod
+    def of(content: bytes, mode: int) -> "Version":
+        return Version(digest(content), mode, content)
+
+
+def content_of(version: Version | None) -> bytes:
+    return (version and version.content) or b""
+
+
+def status(path: Path | str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def stamp(found: os.stat_result | None) -> str:
+    """Changes whenever the file does. A move keeps the part before the slash."""
+    if found is None:
+        return ""
+    return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}/{found.st_ctime_ns}"
+
+
+def settled_stamp(found: os.stat_result) -> str:
+    """Matches nothing while the file could change again within the same tick of its clock."""
+    tick = 20_000_000 if found.st_ctime_ns % 10**9 else 2 * 10**9
+    return stamp(found) + "?" * (time.time_ns() - found.st_ctime_ns < tick)
+
+
+def load(path: Path, found: os.stat_result | None, limit: int = LARGEST_FILE) -> Version | None:
+    """Folders, pipes and devices count as absent."""
+    if found is None:
+        return None
+    if stat.S_ISLNK(found.st_mode):
+        return Version.of(os.fsencode(os.readlink(path)), found.st_mode)
+    if not stat.S_ISREG(found.st_mode):
+        return None
+    if found.st_size > limit:
+        return Version(f"large {found.st_size} {found.st_mtime_ns}", found.st_mode)
+    with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | _CAREFULLY)) as file:
+        return Version.of(file.read(), found.st_mode)
+
+
+@contextmanager
+def staging(path: Path, version: Version | None) -> Iterator[tuple[Callable[[], None], ...]]:
+    """Gives a slow step that prepares this version, and a quick one that puts it in place."""
+    staged = path.with_name(STAGED + secrets.token_hex(8))
+
+    def prepare() -> None:
+        if version:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            _create(staged, version, status(path))
+
+    def commit() -> None:
+        if version:
+            os.replace(staged, path)
+        else:
+            path.unlink()
+
+    try:
+        yield prepare, commit
+    finally:
+        with suppress(OSError):
+            staged.unlink()
+
+
+def _create(path: Path, version: Version, replaced: os.stat_result | None) -> None:
+    if stat.S_ISLNK(version.mode):
+        path.symlink_to(os.fsdecode(content_of(version)))
+        return
+
+    with open(path, "xb") as file:
+        if replaced and hasattr(os, "fchown"):
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), replaced.st_uid, replaced.st_gid)
+        if version.mode != NEW_FILE:
+            path.chmod(stat.S_IMODE(version.mode))
+        file.write(content_of(version))
+        file.flush()
+        os.fsync(file.fileno())

@@ -1,0 +1,119 @@
+"""The `read`, `write` and `edit` tools."""
+
+import re
+from itertools import islice
+from typing import Any
+
+from attrs import frozen
+
+from cadre.checkout.checkout import Checkout
+from cadre.errors import Code, Refusal
+from cadre.tools.tool import Caller, Tool, ToolError
+from cadre.wire.fields import Count, Positive, Text
+
+HINT_ROOM = 100
+
+
+@frozen
+class Read:
+    file_path: Text
+    offset: Count | str | None = None
+    """A line, or `LINE:COLUMN` to go on inside a very long one."""
+    limit: Positive | None = None
+
+
+@frozen
+class Write:
+    file_path: Text
+    content: str
+
+
+@frozen
+class Edit:
+    file_path: Text
+    old_string: Text
+    new_string: str
+    replace_all: bool = False
+
+
+def file_tools(checkout: Checkout) -> list[Tool[Any]]:
+    files = checkout.files
+
+    async def read(call: Read, caller: Caller) -> str:
+        text = await files.read(call.file_path, caller.writer, _roams(caller))
+        return page(text, call.offset, call.limit, caller.room)
+
+    async def write(call: Write, caller: Caller) -> str:
+        _require_writing(caller)
+        return await files.write(call.file_path, call.content, caller.writer, _roams(caller))
+
+    async def edit(call: Edit, caller: Caller) -> str:
+        _require_writing(caller)
+        change = (call.old_string, call.new_string, call.replace_all)
+        return await files.edit(call.file_path, *change, caller.writer, _roams(caller))
+
+    return [
+        Tool(
+            "read", "Read a text file, with line numbers. offset and limit are lines.", Read, read
+        ),
+        Tool("write", "Create a file, or replace one that you have read.", Write, write, "write"),
+        Tool(
+            "edit",
+            "Replace old_string, which must match exactly and only once unless replace_all.",
+            Edit,
+            edit,
+            "write",
+        ),
+    ]
+
+
+async def read_text(checkout: Checkout, path: str, caller: Caller) -> str:
+    """A file's whole text, for scripts. It does not count as the caller's model having read it."""
+    return await checkout.files.read(path, None, _roams(caller))
+
+
+def page(text: str, offset: int | str | None, limit: int | None, room: int) -> str:
+    """Numbered lines that fit in `room` characters, and how to go on if there are more."""
+    if not text:
+        return "(empty)"
+    first, column = _place(offset)
+    text = text.replace("\r\n", "\n").removesuffix("\n")
+    total = text.count("\n") + 1
+    if first > total:
+        raise ToolError(f"offset {first} is past the last line, {total}.")
+
+    room = max(room - HINT_ROOM, HINT_ROOM)
+    lines = text.split("\n", first - 1)[-1][column : column + room].split("\n")
+    shown: list[str] = []
+    for number, line in enumerate(islice(lines, limit), first):
+        numbered = f"{number}\t{line}"
+        if len(numbered) > room:
+            if shown:
+                break
+            rest = f"{number}:{column + len(line) - len(numbered) + room + 1}"
+            return f'{numbered[:room]}\n[Line {number} goes on. Read on with offset="{rest}".]'
+        shown.append(numbered)
+        room -= len(numbered) + 1
+
+    if (following := first + len(shown)) <= total:
+        shown.append(f"[{total} lines in all. Read on with offset={following}.]")
+    return "\n".join(shown)
+
+
+def _place(offset: int | str | None) -> tuple[int, int]:
+    """The line, counted from one, and the characters of it to skip."""
+    if not isinstance(offset, str):
+        return offset or 1, 0
+    if not (place := re.fullmatch(r"([0-9]{1,12})(?::([0-9]{1,12}))?", offset)):
+        raise ToolError("offset must be a line number.")
+    return int(place[1]) or 1, max(int(place[2] or 0) - 1, 0)
+
+
+def _roams(caller: Caller) -> bool:
+    return caller.sandbox == "full-access"
+
+
+def _require_writing(caller: Caller) -> None:
+    if caller.sandbox == "read-only":
+        message = "This session is read-only. Describe the change in your answer instead."
+        raise Refusal(Code.UNAUTHORIZED, message)
