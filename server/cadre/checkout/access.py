@@ -1,44 +1,212 @@
 """Which paths of a workspace agents may read and write."""
 
 import os
-from functools import cache
-from pathlib import Path, PurePosixPath
+import shutil
+import subprocess
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache, cached_property
+from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from cadre.config.settings import Settings
+from cadre.config.settings import Settings, data_folder
 from cadre.errors import Code, Refusal
 
 PROTECTED = frozenset({".git", ".cadre", ".vscode", ".envrc"})
+"""Read-only at any depth: they are shared state, or something runs them outside the sandbox."""
+
+CREDENTIALS = """
+    .ssh .gnupg .password-store .pki .netrc .git-credentials .Xauthority .pgpass .my.cnf
+    .aws .azure .kube .docker .oci .vault-token .terraform.d/credentials.tfrc.json
+    .npmrc .pypirc .cargo/credentials.toml .gem/credentials .m2/settings.xml
+    .gradle/gradle.properties .cache/huggingface/token .claude .claude.json .codex .gemini
+    .config/gh .config/glab-cli .config/gcloud .config/git/credentials .config/github-copilot
+    .config/op .config/rclone .config/sops .config/containers/auth.json .config/Code
+    .local/share/keyrings .local/share/opencode .mozilla .config/google-chrome .config/chromium
+    .profile .bash_profile .bashrc .zshenv .zprofile .zshrc .config/fish .env
+    .bash_history .zsh_history .local/share/fish Library/Keychains Library/Cookies
+"""
+"""Below the home folder. Shell start-up files are here because people export keys in them."""
 
 
 class Access:
     def __init__(self, root: Path, settings: Settings) -> None:
-        self.root = Path(os.path.realpath(root))
+        self.root = real(root)
         self._settings = settings
+        self._git: GitLayout | None = None
 
     def resolve(self, given: str, *, write: bool = False, anywhere: bool = False) -> Path:
         """The real path that a tool may use. `anywhere` is for `full-access` sessions."""
-        path = Path(os.path.realpath(self.root / given))
-        if not path.is_relative_to(self.root):
-            if anywhere:
-                return path
-            raise Refusal(Code.UNAUTHORIZED, f"{given} is outside the workspace {self.root}.")
+        if "\0" in given:
+            raise Refusal(Code.INVALID_PARAMS, "The path holds a NUL byte. Remove it.")
 
-        relative = path.relative_to(self.root).as_posix()
-        if self.is_secret(relative):
-            raise Refusal(Code.UNAUTHORIZED, f"{given} is hidden by the `secret_files` setting.")
-        if write and self.is_protected(relative):
-            raise Refusal(Code.UNAUTHORIZED, f"{given} is read-only to agents.")
+        named = self.root / (os.path.expanduser(given) if given[:2] in ("~", "~/") else given)
+        path = real(named)
+        if not anywhere and not path.is_relative_to(self.root):
+            raise Refusal(
+                Code.UNAUTHORIZED,
+                f"{given} leads outside the workspace. Use a path inside {self.root}.",
+            )
+
+        # A link is judged by its own name and by its target's.
+        for relative in self._inside({path, real(named.parent) / named.name}):
+            if self.is_secret(relative):
+                raise Refusal(
+                    Code.UNAUTHORIZED,
+                    f"{given} is hidden from agents by the user's `secret_files` setting, or holds "
+                    "credentials. Work without it, or ask the user.",
+                )
+            if write and self.is_protected(relative):
+                raise Refusal(
+                    Code.UNAUTHORIZED,
+                    f"{given} is read-only to agents, as are .git, .cadre, .vscode, .envrc and "
+                    "git's hooks. Tell the user what to change in it.",
+                )
         return path
 
     def is_secret(self, relative: str) -> bool:
-        return _spec(self._settings.current().secret_files).match_file(relative)
+        # Letter case is ignored, as most file systems on macOS and Windows ignore it.
+        spec = _spec(self._settings.current().secret_files)
+        return spec.match_file(relative.lower()) or _within(relative, self._private_inside)
 
     def is_protected(self, relative: str) -> bool:
-        return not PROTECTED.isdisjoint(PurePosixPath(relative.lower()).parts)
+        # Windows drops a name's trailing dots and spaces, and reads what follows `:` as a stream.
+        names = (part.partition(":")[0].rstrip(". ") for part in relative.lower().split("/"))
+        return not PROTECTED.isdisjoint(names) or _within(relative, self.git().protected)
+
+    def git(self) -> "GitLayout":
+        if self._git is None or self._git.is_stale():
+            self._git = GitLayout(self)
+        return self._git
+
+    def program(self, name: str) -> str | None:
+        """Finds a program to run outside the sandbox, so never one that an agent could write."""
+        folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
+        for folder in folders:
+            found = shutil.which(os.path.join(folder, name))
+            if found and not self._inside([real(folder), real(found)]):
+                return found
+        return None
+
+    def own_paths(self) -> list[Path]:
+        """Cadre's config and data, which decide what agents may do."""
+        file = self._settings.file
+        config = [file, file.parent] if file.parent.name == "cadre" else [file]
+        return [path for path in map(real, [*config, data_folder()]) if path != self.root]
+
+    def private_paths(self) -> list[Path]:
+        """What no command may see, whether or not it exists."""
+        home = Path.home()
+        return [*self.own_paths(), *(home / name for name in CREDENTIALS.split())]
+
+    @cached_property
+    def _private_inside(self) -> tuple[str, ...]:
+        """These matter when the workspace is the home folder, or the dotfiles that it links to."""
+        return self._inside(map(real, self.private_paths()))
+
+    def _inside(self, paths: Iterable[Path]) -> tuple[str, ...]:
+        below = (path for path in paths if path != self.root and path.is_relative_to(self.root))
+        return tuple(path.relative_to(self.root).as_posix() for path in below)
+
+
+class GitLayout:
+    """Where a workspace's repository is, and which files of the workspace git obeys or runs."""
+
+    def __init__(self, access: Access) -> None:
+        root = access.root
+        self.top: Path | None = None
+        self.folders: list[Path] = []
+        """The git folder, then the one that it shares with other worktrees."""
+        obeyed = [root / name for name in PROTECTED]
+        self._sources = [root / ".git/HEAD", root / ".git/config", Path.home() / ".gitconfig"]
+
+        for top in (root, *root.parents):
+            folder = _pointer(top / ".git", "gitdir: ") or top / ".git"
+            if os.path.isfile(folder / "HEAD"):
+                self.top = top
+                self.folders = [real(folder), _pointer(folder / "commondir") or real(folder)]
+                files, hooks = _read_config(access.program("git"), top, self.folders[1])
+                self._sources += [*files, *hooks]
+                obeyed += [*self.folders, *files, *hooks]
+                obeyed += [hook for place in hooks for hook in _links(place)]
+                break
+
+        self.protected = access._inside(map(real, obeyed))
+        """Workspace-relative, with links resolved. They need not exist."""
+        self._stamp = self._take_stamp()
+
+    def is_stale(self) -> bool:
+        return self._stamp != self._take_stamp()
+
+    def _take_stamp(self) -> list[object]:
+        return [stamp(path) for path in self._sources]
+
+
+def real(path: Path | str) -> Path:
+    """Unlike `Path.resolve`, this does not fail on a loop of links."""
+    return Path(os.path.realpath(path))
+
+
+def stamp(path: Path) -> object:
+    """A value that changes when the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _pointer(file: Path, prefix: str = "") -> Path | None:
+    """The folder that a worktree's or submodule's `.git` or `commondir` file names."""
+    with suppress(OSError, ValueError):
+        if file.is_file():
+            return real(file.parent / os.fsdecode(file.read_bytes()).removeprefix(prefix).strip())
+    return None
+
+
+def _read_config(git: str | None, top: Path, folder: Path) -> tuple[list[Path], list[Path]]:
+    """The repository's config files, included ones too, and its hook folders."""
+    files, hooks = {folder / "config"}, [folder / "hooks"]
+    fields: list[str] = []
+    with suppress(OSError, subprocess.TimeoutExpired):
+        if git:
+            command = [git, "config", "--list", "--show-origin", "-z"]
+            environment = os.environ | {"GIT_DIR": str(folder)}
+            listing = subprocess.run(
+                command, env=environment, input=b"", capture_output=True, timeout=5
+            )
+            fields = os.fsdecode(listing.stdout).split("\0")
+
+    for origin, setting in zip(fields[::2], fields[1::2], strict=False):
+        file = top / origin.removeprefix("file:")
+        key, _, value = setting.partition("\n")
+        if origin.startswith("file:"):
+            files.add(file)
+        if key == "core.hookspath":
+            path = top / os.path.expanduser(value)
+            # Husky's hooks are stubs in `.husky/_` that run the scripts one folder up.
+            hooks += [path, path.parent] if path.name == "_" else [path]
+        elif key.startswith("include") and key.endswith(".path"):
+            files.add(file.parent / os.path.expanduser(value))
+    return sorted(files), hooks
+
+
+def _links(folder: Path) -> list[Path]:
+    try:
+        return [path for path in folder.iterdir() if path.is_symlink()]
+    except OSError:
+        return []
+
+
+def _within(relative: str, folders: tuple[str, ...]) -> bool:
+    return any(f"{relative}/".lower().startswith(f"{folder}/".lower()) for folder in folders)
 
 
 @cache
 def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(patterns)
+    try:
+        return GitIgnoreSpec.from_lines(pattern.lower() for pattern in patterns)
+    except ValueError as error:
+        message = f"`secret_files` is wrong: {error}. Write its entries as in .gitignore."
+        raise Refusal(Code.INVALID_CONFIG, message) from None

@@ -1,0 +1,215 @@
+"""Asks the user before a command runs outside the sandbox, and remembers "always"."""
+
+import hashlib
+import logging
+import os
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Annotated, Literal, TypeAlias
+
+import anyio
+from anyio.abc import TaskGroup
+from attrs import Factory, define, frozen
+
+from cadre.config.settings import Settings, data_folder
+from cadre.errors import Code, Refusal
+from cadre.tools.allowlist import is_listed
+from cadre.tools.tool import Caller
+
+Answer: TypeAlias = Literal["once", "always", "deny"]
+
+LONGEST_COMMAND = 700
+"""VS Code cuts a notification at 1,000 characters, and the user must see all that they allow."""
+MOST_OFFERS = 20
+
+
+@frozen
+class Approval:
+    id: str
+    session_id: str
+    label: str
+    command: Annotated[str, "The whole command, on one line, with invisible characters spelt out."]
+    reason: str
+    waiting: Annotated[bool, "False if a child was refused already, and `always` is on offer."]
+
+    @property
+    def question(self) -> str:
+        wish = "asks to run" if self.waiting else "was not allowed to run"
+        return f"{self.label} {wish} this outside the sandbox ({self.reason}): {self.command}"
+
+
+@frozen
+class ListApprovals:
+    pass
+
+
+@frozen
+class ApprovalList:
+    approvals: tuple[Approval, ...]
+
+
+@frozen
+class AnswerApproval:
+    approval_id: str
+    answer: Annotated[Answer, "`always` holds for this exact command, in this project."]
+
+
+@define
+class _Open:
+    approval: Approval
+    command: str
+    grant: Path
+    asking: anyio.CancelScope = Factory(anyio.CancelScope)
+    closed: anyio.Event = Factory(anyio.Event)
+    answer: Answer = "deny"
+
+
+class Approvals:
+    def __init__(self, root: Path, settings: Settings, on_change: Callable[[], None]) -> None:
+        self._root = root
+        self._settings = settings
+        self._on_change = on_change
+        self._open: dict[str, _Open] = {}
+        self._user: tuple[TaskGroup, Callable[[Approval], Awaitable[Answer]]] | None = None
+
+    async def serve(self, ask: Callable[[Approval], Awaitable[Answer]]) -> None:
+        """Until this is cancelled there is somebody to ask."""
+        async with anyio.create_task_group() as tasks:
+            self._user = (tasks, ask)
+            try:
+                for entry in self._open.values():
+                    tasks.start_soon(self._put, entry, ask)
+                await anyio.sleep_forever()
+            finally:
+                self._user = None
+                for entry in tuple(self._open.values()):
+                    self._close(entry, "deny")
+
+    def pending(self) -> tuple[Approval, ...]:
+        return tuple(entry.approval for entry in self._open.values())
+
+    async def list(self, params: ListApprovals) -> ApprovalList:
+        """Lists the commands that wait for an answer, and those that children were refused."""
+        return ApprovalList(self.pending())
+
+    async def answer(self, params: AnswerApproval) -> None:
+        """Allows a command once or always, or denies it."""
+        if not (entry := self._open.get(params.approval_id)):
+            message = f"Approval {params.approval_id} is not open. It was answered or withdrawn."
+            raise Refusal(Code.NOT_FOUND, message)
+        if params.answer == "once" and not entry.approval.waiting:
+            message = "That command was refused already, so nothing waits. Answer always or deny."
+            raise Refusal(Code.INVALID_STATE, message)
+        self._settle(entry, params.answer)
+
+    def allows(self, command: str, caller: Caller) -> bool:
+        """Whether the user has said beforehand that this may run outside the sandbox."""
+        if os.path.exists(self._grant(command, read_only=True)):
+            return True
+        return caller.sandbox != "read-only" and (
+            is_listed(command, self._settings.current().allow_commands)
+            or os.path.exists(self._grant(command, read_only=False))
+        )
+
+    async def require(self, command: str, caller: Caller, reason: str) -> None:
+        """Returns once the user has allowed the command."""
+        if len(_visible(command)) > LONGEST_COMMAND:
+            raise _not_run(
+                "it needs the user's approval, and is too long to show them in full "
+                f"(over {LONGEST_COMMAND} characters). Shorten it, or put its text in a file."
+            )
+        if not caller.may_ask:
+            self._offer(command, caller, reason)
+            raise _not_run(
+                "a child cannot run commands outside the sandbox. Ask your parent to run it, or "
+                "work without it. The user was told, and can add it to `allow_commands`."
+            )
+        if not self._user:
+            raise _not_run(
+                "it needs the user's approval, and there is nobody to ask. Work without it, or "
+                "tell the user to add it to `allow_commands`."
+            )
+
+        entry = self._add(command, caller, reason)
+        try:
+            await entry.closed.wait()
+        finally:
+            self._close(entry, "deny")
+        if entry.answer == "deny":
+            raise _not_run("the user did not allow it. Do not try another way around that.")
+
+    def _offer(self, command: str, caller: Caller, reason: str) -> None:
+        offers = [entry for entry in self._open.values() if not entry.approval.waiting]
+        if all(entry.command != command for entry in offers):
+            if len(offers) >= MOST_OFFERS:
+                self._close(offers[0], "deny")
+            self._add(command, caller, reason)
+
+    def _add(self, command: str, caller: Caller, reason: str) -> _Open:
+        read_only = caller.sandbox == "read-only"
+        approval = Approval(
+            id=secrets.token_hex(6),
+            session_id=caller.writer.session_id,
+            label=_visible(caller.writer.label)[:40],
+            command=_visible(command),
+            reason=("a read-only session; " if read_only else "") + _visible(reason)[:160],
+            waiting=caller.may_ask,
+        )
+        self._open[approval.id] = entry = _Open(approval, command, self._grant(command, read_only))
+        if self._user:
+            tasks, ask = self._user
+            tasks.start_soon(self._put, entry, ask)
+        self._on_change()
+        return entry
+
+    async def _put(self, entry: _Open, ask: Callable[[Approval], Awaitable[Answer]]) -> None:
+        with entry.asking:
+            try:
+                self._settle(entry, await ask(entry.approval))
+            except Exception:
+                logging.getLogger(__name__).exception("An approval failed, so it is denied")
+                self._close(entry, "deny")
+
+    def _settle(self, entry: _Open, answer: Answer) -> None:
+        if answer == "always" and not entry.closed.is_set():
+            try:
+                entry.grant.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                entry.grant.write_text(f"{self._root}\n{entry.command}\n", "utf-8", "replace")
+            except OSError as error:
+                message = f"Cannot keep the approval in {entry.grant.parent}: {error.strerror}."
+                raise Refusal(Code.STORE_FAILED, f"{message} Mend that, or allow once.") from None
+            for twin in [other for other in self._open.values() if other.grant == entry.grant]:
+                self._close(twin, answer)
+        self._close(entry, answer)
+
+    def _close(self, entry: _Open, answer: Answer) -> None:
+        if self._open.pop(entry.approval.id, None):
+            entry.answer = answer
+            entry.asking.cancel()
+            entry.closed.set()
+            self._on_change()
+
+    def _grant(self, command: str, read_only: bool) -> Path:
+        """One file for each "always", so that servers need no lock and users can delete one."""
+        project = hashlib.sha256(os.fsencode(os.path.realpath(self._root))).hexdigest()[:32]
+        name = hashlib.sha256(command.strip().encode()).hexdigest()
+        return data_folder() / "approvals" / project / (name + ".read-only" * read_only)
+
+
+def _visible(text: str) -> str:
+    """One line in which nothing is hidden: no control code, no change of direction, no link."""
+
+    def spell(match: re.Match[str]) -> str:
+        character = match[0]
+        if character == "\n":
+            return "⏎"
+        honest = character.isprintable() and character not in "⏎("
+        return character if honest else f"<U+{ord(character):04X}>"
+
+    return re.sub(r"[^ -~]|(?<=\])\(", spell, text)
+
+
+def _not_run(why: str) -> Refusal:
+    return Refusal(Code.UNAUTHORIZED, f"The command was not run: {why}")

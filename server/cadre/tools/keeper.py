@@ -1,0 +1,112 @@
+"""A script that runs one command and leaves none of its processes behind.
+
+The keeper's input is a pipe from the server. It closes when the server cancels the command or dies
+in any way, and the keeper then kills all that the command started. It imports little, and nothing
+of Cadre's, because every command outside the sandbox waits for it to start.
+"""
+
+import _thread
+import ctypes
+import os
+import signal
+import sys
+import time
+
+if sys.platform == "win32":
+    import subprocess
+
+    class JobLimits(ctypes.Structure):
+        """JOBOBJECT_EXTENDED_LIMIT_INFORMATION on 64-bit Windows."""
+
+        _fields_ = (
+            ("times", ctypes.c_int64 * 2),
+            ("flags", ctypes.c_uint32),
+            ("rest", ctypes.c_uint64 * 15),
+        )
+
+    def keep(command: list[str]) -> int:
+        """Joins a job object that kills its members when the keeper, its one holder, exits."""
+        kernel = ctypes.WinDLL("kernel32", use_last_error=True)
+        kernel.CreateJobObjectW.restype = ctypes.c_void_p
+        job = ctypes.c_void_p(kernel.CreateJobObjectW(None, None))
+        limits = JobLimits(flags=0x2000)  # JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
+        if not (
+            kernel.SetInformationJobObject(job, 9, ctypes.byref(limits), ctypes.sizeof(limits))
+            and kernel.AssignProcessToJobObject(job, ctypes.c_void_p(-1))
+        ):
+            raise ctypes.WinError(ctypes.get_last_error())
+
+        child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
+        _thread.start_new_thread(lambda: (os.read(0, 1), child.kill()), ())
+        return child.wait()
+
+else:
+    SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+    MARK = f"CADRE_KEEPER_{os.getpid()}"
+    PR_SET_CHILD_SUBREAPER = 36
+
+    def keep(command: list[str]) -> int:
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        signal.signal(signal.SIGCHLD, lambda *_: None)  # macOS drops it unless it has a handler.
+        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)
+
+        child = os.posix_spawn(
+            command[0],
+            command,
+            os.environ | {MARK: "1"},
+            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
+            setpgroup=0,
+            setsigmask=(),
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+        )
+        try:
+            _thread.start_new_thread(lambda: (os.read(0, 1), send(os.getpid(), signal.SIGTERM)), ())
+            while (received := signal.sigwait(SIGNALS)) == signal.SIGCHLD:
+                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                    if ended[0] == child:
+                        code = os.waitstatus_to_exitcode(ended[1])
+                        return code if code >= 0 else 128 - code
+            return 128 + received
+        finally:
+            sweep(child)
+
+    def sweep(group: int) -> None:
+        if send(-group, signal.SIGTERM):
+            time.sleep(0.005)  # Enough for git to remove its lock files.
+            send(-group, signal.SIGKILL)
+
+        if sys.platform == "linux":
+            # Whatever left the group becomes our child once its own parent is dead.
+            while killed := [pid for pid in children() if send(pid, signal.SIGKILL)]:
+                for pid in killed:
+                    os.waitpid(pid, 0)
+        else:
+            for line in os.popen("/bin/ps -xEww -o pid=,command="):
+                if f"{MARK}=" in line:
+                    send(int(line.split()[0]), signal.SIGKILL)
+
+    def children() -> list[int]:
+        try:
+            os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return []
+        return [int(name) for name in os.listdir("/proc") if name.isdigit() and is_child(name)]
+
+    def is_child(pid: str) -> bool:
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as status:
+                return int(status.read().rpartition(b")")[2].split()[1]) == os.getpid()
+        except OSError:
+            return False
+
+    def send(pid: int, number: int) -> bool:
+        try:
+            os.kill(pid, number)
+        except OSError:
+            return False
+        return True
+
+
+if __name__ == "__main__":
+    os._exit(keep(sys.argv[1:]))

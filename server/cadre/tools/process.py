@@ -1,0 +1,90 @@
+"""Runs one program to its end, and leaves no process behind."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from anyio.abc import Process
+
+from cadre.errors import Code, Refusal
+
+GRACE = 0.5
+"""Seconds to wait for a process, or for its pipe, that should be gone already."""
+
+
+def script(file: Path) -> list[str]:
+    """The command for one of our scripts. Nothing from the workspace gets onto its import path."""
+    return [sys.executable, "-I", "-S", str(file)]
+
+
+async def execute(
+    command: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    take: Callable[[bytes], object],
+    *,
+    kept: bool,
+) -> int:
+    """Gives stdout and stderr to `take`, and returns the exit code. Cancelling kills the program.
+
+    `kept` puts it under the keeper. Only a program that ends with its process group, and does not
+    run on when the server dies, may go without.
+    """
+    keeper = script(Path(__file__).with_name("keeper.py")) if kept else []
+    await anyio.lowlevel.checkpoint_if_cancelled()
+    with anyio.CancelScope(shield=True):
+        process = await _start([*keeper, *command], folder, environment, kept)
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_drain, process, take)
+            code = await process.wait()
+            tasks.cancel_scope.deadline = anyio.current_time() + GRACE
+        return code if code >= 0 else 128 - code
+    finally:
+        with anyio.move_on_after(GRACE, shield=True):
+            async with process:
+                _end(process, kept)
+
+
+async def _start(
+    command: list[str], folder: Path, environment: Mapping[str, str], kept: bool
+) -> Process:
+    try:
+        return await anyio.open_process(
+            command,
+            stdin=subprocess.PIPE if kept else subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+            cwd=folder,
+            env=environment,
+            start_new_session=True,
+        )
+    except ValueError:
+        raise Refusal(Code.INVALID_PARAMS, "The text holds a NUL byte. Remove it.") from None
+    except OSError as error:
+        if error.errno == errno.E2BIG:
+            message = "That is too long for a command line. Put it in a file."
+            raise Refusal(Code.LIMIT_EXCEEDED, message) from None
+        message = f"Cannot start {command[0]} in {folder}: {error.strerror}. Check that both exist."
+        raise Refusal(Code.INVALID_STATE, message) from None
+
+
+async def _drain(process: Process, take: Callable[[bytes], object]) -> None:
+    assert process.stdout
+    async for chunk in process.stdout:
+        take(chunk)
+
+
+def _end(process: Process, kept: bool) -> None:
+    if process.returncode is None:
+        with suppress(OSError):
+            if kept or sys.platform == "win32":
+                process.terminate()
+            else:
+                os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""Confines a command: what it may see and write, and how each system enforces that."""

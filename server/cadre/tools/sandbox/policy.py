@@ -1,0 +1,29 @@
+"""What one command may see and write, in terms that every system's sandbox can enforce."""
+
+from pathlib import Path
+
+from attrs import frozen
+
+from cadre.tools.sandbox.scratch import Scratch
+
+
+@frozen
+class Policy:
+    """Every path is real. All that is not named here can be read, but not written."""
+
+    root: Path
+    writable: bool
+    network: bool
+    scratch: Scratch
+    hidden: list[Path]
+    protected: list[Path]
+    """Read-only, although they are in the workspace."""
+    repository: list[Path]
+    """Folders outside the workspace that git needs."""
+
+    def pinned(self) -> list[Path]:
+        """Folders that must not be renamed, which would carry a path away from its protection."""
+        inside = (path for path in (*self.hidden, *self.protected) if self.root in path.parents)
+        depth = len(self.root.parts)
+        parents = {parent for path in inside for parent in path.parents[:-depth]}
+        return sorted(parents) if self.writable else []

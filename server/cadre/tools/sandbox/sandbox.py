@@ -1,0 +1,188 @@
+"""Runs a command in this system's sandbox, after proving once that the sandbox works."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+import anyio
+
+from cadre.checkout.access import Access, real
+from cadre.config.settings import Settings
+from cadre.errors import Code, Refusal
+from cadre.tools.environment import child_environment
+from cadre.tools.output import plain
+from cadre.tools.process import execute
+from cadre.tools.sandbox import bubblewrap, seatbelt
+from cadre.tools.sandbox.git_index import IndexCopy
+from cadre.tools.sandbox.policy import Policy
+from cadre.tools.sandbox.scratch import Scratch, is_placeholder, placeholder
+from cadre.tools.sandbox.survey import Found, Survey
+
+LINUX = sys.platform == "linux"
+MOST_SECRETS = 1000
+"""Each is one mount, and bubblewrap's time grows with the square of their number."""
+
+READY = b"\x00ready\x00"
+ANNOUNCE = ["/bin/sh", "-c", r'printf "\000ready\000" && exec "$@"', "sh"]
+"""Tells a sandbox that failed from a command that did. It also fails if the server died while the
+sandbox was being built, which is too early for `--die-with-parent`."""
+
+PROBE = 'echo > "$TMPDIR/probe" && rm "$TMPDIR/probe" && ! (echo >> "$1") 2> /dev/null'
+
+
+class Sandbox:
+    def __init__(self, access: Access, settings: Settings) -> None:
+        self._access = access
+        self._settings = settings
+        self._survey = Survey(access, settings)
+        self._index = IndexCopy(access)
+        self._scratch: Scratch | None = None
+        self._scratch_lock = threading.Lock()
+        self._program = ""
+        self._probing = anyio.Lock()
+        self._verdict: list[str | None] = []
+
+    async def problem(self) -> str | None:
+        async with self._probing:
+            if not self._verdict:
+                self._verdict.append(await self._probe())
+        return self._verdict[0]
+
+    async def run(self, command: list[str], take: Callable[[bytes], None], writable: bool) -> int:
+        try:
+            try:
+                return await self._attempt(command, take, writable)
+            except _NotStarted:
+                # Something that was to be hidden may have vanished in the meantime.
+                return await self._attempt(command, take, writable)
+        except (_NotStarted, OSError) as error:
+            message = f"The command was not run, because the sandbox failed: {error}"
+            raise Refusal(Code.INVALID_STATE, f"{message}\nTry `cadre doctor`.") from None
+
+    async def aclose(self) -> None:
+        if self._scratch:
+            with anyio.CancelScope(shield=True):
+                await anyio.to_thread.run_sync(self._scratch.close)
+
+    async def _probe(self) -> str | None:
+        if sys.platform not in ("linux", "darwin"):
+            return "This system has no sandbox. Use WSL, or list commands in `allow_commands`."
+        self._program = (self._access.program("bwrap") if LINUX else seatbelt.PROGRAM) or ""
+        if not self._program:
+            return (
+                "There is no sandbox, because bubblewrap is not installed. Install it "
+                "(`apt install bubblewrap`, `dnf install bubblewrap`) and restart Cadre."
+            )
+
+        try:
+            scratch = await anyio.to_thread.run_sync(self._open_scratch)
+            policy = Policy(scratch.blank, False, False, scratch, [], [], [])
+            command = ["/bin/sh", "-c", PROBE, "sh", str(scratch.blank / "probe")]
+            with anyio.fail_after(10):
+                line = self._command_line(policy, {})
+                if await self._launch(line, command, scratch, lambda _: None) == 0:
+                    return None
+            cause = "it did not confine a test command"
+        except (_NotStarted, OSError, Refusal) as error:
+            cause = str(error) or "it did not start in time"
+
+        fix = (
+            "Allow bwrap to create user namespaces (on Ubuntu, with an AppArmor profile; in "
+            "Docker, with `--security-opt seccomp=unconfined`)"
+            if LINUX
+            else "Start Cadre outside any other sandbox"
+        )
+        return f"The sandbox does not work ({cause}). {fix}, or list commands in `allow_commands`."
+
+    async def _attempt(
+        self, command: list[str], take: Callable[[bytes], None], writable: bool
+    ) -> int:
+        # The survey may be long, so it can be left behind. What follows it takes locks.
+        found = await anyio.to_thread.run_sync(self._survey.take, abandon_on_cancel=True)
+        if len(found.secrets) > MOST_SECRETS:
+            raise Refusal(
+                Code.LIMIT_EXCEEDED,
+                f"`secret_files` matches {len(found.secrets):,} paths, such as {found.secrets[-1]},"
+                f" and the sandbox can hide {MOST_SECRETS:,}. The user must narrow that setting, "
+                "or name whole folders in it.",
+            )
+
+        with ExitStack() as held:
+            line, scratch = await anyio.to_thread.run_sync(self._prepare, found, writable, held)
+            return await self._launch(line, command, scratch, take)
+
+    def _prepare(self, found: Found, writable: bool, held: ExitStack) -> tuple[list[str], Scratch]:
+        access, config, scratch = self._access, self._settings.current(), self._open_scratch()
+        root, git = access.root, access.git()
+
+        unseen = (*found.secrets, *access.private_paths())
+        hidden = [real(path) for path in unseen if os.path.exists(path)]
+
+        named = [*(root / name for name in git.protected), *access.own_paths(), *found.protected]
+        inside = {path for path in named if writable and root in path.parents}
+        covered = {*inside, *(path for path in hidden if root in path.parents)}
+        protected = {path for path in inside if covered.isdisjoint(path.parents)}
+        if LINUX:
+            protected = {_first_missing(path) for path in protected}
+            for path in protected:
+                held.enter_context(placeholder(path))
+            protected = set(filter(os.path.exists, protected))
+
+        repository = [git.top, *git.folders] if git.top else []
+        policy = Policy(
+            root, writable, config.network, scratch, hidden, sorted(protected), repository
+        )
+        environment = child_environment(config)
+        swapped = self._index.swap(hidden, scratch.folder, environment) if LINUX else {}
+        return self._command_line(policy, swapped), scratch
+
+    def _command_line(self, policy: Policy, swapped: dict[Path, Path]) -> list[str]:
+        if LINUX:
+            return bubblewrap.command_line(self._program, policy, swapped)
+        return seatbelt.command_line(policy)
+
+    async def _launch(
+        self, line: list[str], command: list[str], scratch: Scratch, take: Callable[[bytes], None]
+    ) -> int:
+        environment = child_environment(self._settings.current()) | {
+            "TMPDIR": "/tmp" if LINUX else str(scratch.temp),
+            "XDG_CACHE_HOME": str(scratch.cache),
+            "npm_config_cache": str(scratch.cache / "npm"),
+            "npm_config_update_notifier": "false",
+            "GOCACHE": str(scratch.cache / "go-build"),
+        }
+        preamble = bytearray()
+
+        def receive(chunk: bytes) -> None:
+            if not preamble.endswith(READY):
+                before, mark, chunk = (bytes(preamble) + chunk).partition(READY)
+                preamble[:] = before + mark
+            take(chunk)
+
+        whole = [*line, *ANNOUNCE, *command]
+        code = await execute(whole, self._access.root, environment, receive, kept=not LINUX)
+        if not preamble.endswith(READY):
+            raise _NotStarted(plain(preamble).strip() or f"exit code {code}")
+        return code
+
+    def _open_scratch(self) -> Scratch:
+        with self._scratch_lock:
+            if self._scratch and not self._scratch.is_intact():
+                self._scratch.close()
+                self._scratch = None
+            self._scratch = self._scratch or Scratch()
+            return self._scratch
+
+
+class _NotStarted(Exception):
+    """The sandbox could not be built, so the command has had no effect."""
+
+
+def _first_missing(path: Path) -> Path:
+    """The path itself, or the topmost of its parents that does not exist either."""
+    while not os.path.isdir(path.parent) or is_placeholder(path.parent):
+        path = path.parent
+    return path

@@ -1,0 +1,172 @@
+"""Runs commands where their caller may run them, and the `bash` tool."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated
+
+import anyio
+from attrs import frozen
+
+from cadre.checkout.access import Access
+from cadre.checkout.writers import Writer
+from cadre.config.settings import Settings
+from cadre.errors import Code, Refusal
+from cadre.tools.approvals import Approvals
+from cadre.tools.environment import child_environment, conceal_own_secrets, model_keys
+from cadre.tools.output import Output
+from cadre.tools.process import execute
+from cadre.tools.sandbox.sandbox import Sandbox
+from cadre.tools.tool import Caller, Tool
+from cadre.wire.fields import Within
+from cadre.wire.schema import schema_of
+
+TOOL_TIMEOUT = 120
+LONGEST_TIMEOUT = 3600
+
+BLOCKED_WRITE = re.compile(r"Read-only file system|EROFS|resource busy|Operation not permitted")
+BLOCKED_NETWORK = re.compile(
+    r"Network is unreachable|Could not resolve|name resolution|Name or service not known"
+    r"|nodename nor servname|ENOTFOUND|EAI_AGAIN|ENETUNREACH|dns error|no such host"
+)
+
+
+@frozen
+class Finished:
+    exit_code: int | None
+    """None if it timed out."""
+    output: str
+
+
+@frozen
+class Bash:
+    command: Annotated[str, Within(1, 100_000)]
+    timeout: Annotated[float | None, Within(0.001, LONGEST_TIMEOUT), "seconds, default 120"] = None
+    escalate: Annotated[str | None, "why it must leave the sandbox; the user is asked"] = None
+
+
+class Shell:
+    def __init__(
+        self,
+        access: Access,
+        settings: Settings,
+        approvals: Approvals,
+        around: Callable[[Writer], AbstractAsyncContextManager[object]],
+    ) -> None:
+        self._access = access
+        self._settings = settings
+        self._approvals = approvals
+        self._around = around
+        self._sandbox = Sandbox(access, settings)
+
+    async def run(
+        self,
+        command: str,
+        caller: Caller,
+        timeout: float | None = None,
+        escalate: str | None = None,
+    ) -> Finished:
+        """The timeout starts once the command is allowed."""
+        config = self._settings.current()
+        arguments = [*self._interpreter, command]
+        confined = await self._must_confine(command, caller, escalate)
+        writes = not confined or caller.sandbox != "read-only"
+        output, code = Output(), None
+
+        async with self._around(caller.writer) if writes else nullcontext():
+            with anyio.move_on_after(timeout or LONGEST_TIMEOUT):
+                if confined:
+                    code = await self._sandbox.run(arguments, output.take, writable=writes)
+                else:
+                    conceal_own_secrets(config)
+                    root, environment = self._access.root, child_environment(config)
+                    code = await execute(arguments, root, environment, output.take, kept=True)
+
+        text = output.text()
+        for key in model_keys(config):
+            text = text.replace(key, "[key hidden]")
+        if confined and code and (hint := _hint(text, caller, config.network)):
+            text = f"{text.rstrip()}\n{hint}\n"
+        return Finished(code, text)
+
+    def tool(self, may_ask: bool) -> Tool[Bash]:
+        schema = schema_of(Bash)
+        if not may_ask:
+            del schema["properties"]["escalate"]
+
+        shell = "bash"
+        if sys.platform == "win32":
+            shell = "PowerShell" if "-Command" in self._interpreter else "Git Bash"
+        description = (
+            f"Run a {shell} command from the workspace root. No input. "
+            "Its background processes end with it."
+        )
+        return Tool("bash", description, Bash, self._bash, "write", schema)
+
+    async def sandbox_problem(self) -> str | None:
+        """Why commands cannot be sandboxed here, and the fix."""
+        return await self._sandbox.problem()
+
+    async def aclose(self) -> None:
+        await self._sandbox.aclose()
+
+    async def _bash(self, arguments: Bash, caller: Caller) -> str:
+        timeout = arguments.timeout or TOOL_TIMEOUT
+        finished = await self.run(arguments.command, caller, timeout, arguments.escalate)
+
+        output = finished.output.rstrip()
+        if finished.exit_code == 0:
+            return output or "(no output)"
+        if finished.exit_code is None:
+            return f"{output}\n[timed out: killed after {timeout:g} s]".lstrip("\n")
+        return f"{output}\n[exit code {finished.exit_code}]".lstrip("\n")
+
+    async def _must_confine(self, command: str, caller: Caller, escalate: str | None) -> bool:
+        if caller.sandbox == "full-access" or self._approvals.allows(command, caller):
+            return False
+        if escalate and escalate.strip():
+            await self._approvals.require(command, caller, escalate)
+            return False
+        if not (problem := await self._sandbox.problem()):
+            return True
+
+        try:
+            await self._approvals.require(command, caller, "no sandbox works here")
+        except Refusal as refusal:
+            raise Refusal(refusal.code, f"{refusal.message} {problem}") from None
+        return False
+
+    @cached_property
+    def _interpreter(self) -> list[str]:
+        program = self._access.program
+        if sys.platform == "win32":
+            # The `bash` on the PATH is WSL's, which has other programs and other paths.
+            git = program("git.exe")
+            for folder in Path(git).parents[1:3] if git else ():
+                if os.path.isfile(bash := str(folder / "bin" / "bash.exe")):
+                    return [bash, "-c", "--"]
+            shell = program("pwsh.exe") or program("powershell.exe") or "powershell.exe"
+            return [shell, "-NoProfile", "-NonInteractive", "-Command"]
+
+        if shell := program("bash") or shutil.which("bash", path=os.defpath):
+            return [shell, "--norc", "-c", "--"]
+        raise Refusal(Code.INVALID_STATE, "Commands need bash, which is not installed. Install it.")
+
+
+def _hint(output: str, caller: Caller, network: bool) -> str | None:
+    ending = output[-4000:]
+    if not network and BLOCKED_NETWORK.search(ending):
+        cause = "The sandbox has no network."
+    elif not BLOCKED_WRITE.search(ending):
+        return None
+    elif caller.sandbox == "read-only":
+        cause = "This session is read-only: only $TMPDIR is writable."
+    else:
+        cause = "The sandbox lets you write only $TMPDIR and the workspace, but not .git or hooks."
+    way_out = "run it again with `escalate`" if caller.may_ask else "ask your parent to run it"
+    return f"[{cause} If the task needs this, {way_out}.]"
