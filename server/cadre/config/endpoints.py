@@ -29,6 +29,7 @@ class Endpoint:
     api_key_env: Name | None = None
     context_window: Positive | None = None
     prices: Prices | None = None
+    idle_timeout: Annotated[float, Within(0.1, 86_400)] | None = None
 
 
 BUILT_IN = {
@@ -39,7 +40,7 @@ BUILT_IN = {
     "gemini": Endpoint(
         "chat", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"
     ),
-    "ollama": Endpoint("chat", "http://127.0.0.1:11434/v1"),
+    "ollama": Endpoint("chat", "http://127.0.0.1:11434/v1", prices=Prices(0, 0)),
 }
 
 

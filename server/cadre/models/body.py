@@ -1,0 +1,139 @@
+"""The bytes of a request. They only grow, so a fork starts with the same ones as its parent."""
+
+import json
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar, assert_never
+
+from attrs import frozen
+
+from cadre.models.draft import Draft, Part
+from cadre.models.messages import Call, Message, Reply, Result, Said, ToolSpec
+from cadre.models.routes import Route
+from cadre.wire.codec import dumps
+from cadre.wire.fields import Json
+
+BLANK = "(empty)"
+"""Servers refuse blank text."""
+
+_is_portable = re.compile(r"[A-Za-z0-9_-]{1,40}").fullmatch
+_not_in_names = re.compile(r"[^A-Za-z0-9_-]")
+
+
+@frozen
+class Setup:
+    route: Route
+    system: str
+    tools: Sequence[ToolSpec]
+    effort: str | None
+    max_tokens: int | None
+    cache_key: str
+    context_window: int
+
+
+class Body(ABC):
+    """Mends whatever a server would refuse in a history. A subclass gives one API's shapes."""
+
+    path: ClassVar[str]
+    draft: ClassVar[type[Draft]]
+    ids_may_repeat: ClassVar[bool] = False
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.origin = f"{setup.route.server.api} {setup.route.name}"
+        self.closing = b"]}"
+        options = {key: value for key, value in self.options().items() if value is not None}
+        self.data = bytearray(encode(options).removesuffix(self.closing))
+        self._used_ids: set[str] = set()
+        self._sent_ids: dict[str, str] = {}
+
+    @abstractmethod
+    def options(self) -> dict[str, Json]:
+        """The request before any message. The list that holds the messages comes last."""
+
+    @abstractmethod
+    def add_said(self, text: str) -> None: ...
+
+    @abstractmethod
+    def add_reply(self, parts: list[Part]) -> None: ...
+
+    @abstractmethod
+    def add_result(self, call_id: str, text: str, is_error: bool) -> None: ...
+
+    def add(self, item: Json) -> None:
+        if not self.data.endswith(b"["):
+            self.data += b","
+        self.data += encode(item)
+
+    def append(self, message: Message) -> None:
+        match message:
+            case Said():
+                self.add_said(_filled(message.text))
+            case Reply():
+                self.add_reply(self._parts(message))
+            case Result():
+                call_id = self._sent_ids.get(message.call_id, message.call_id)
+                self.add_result(call_id, _filled(message.text), message.is_error)
+            case _:
+                assert_never(message)
+
+    def _parts(self, reply: Reply) -> list[Part]:
+        """In the order in which they streamed, if this route wrote them and that is still known."""
+        own = isinstance(reply.native, dict) and reply.native.get("origin") == self.origin
+        text, calls = reply.text, list(reply.calls)
+        parts = []
+        for kind, size, fields in reply.native["parts"] if own else ():
+            if kind == "kept":
+                parts.append(Part("kept", fields))
+            elif kind == "call" and calls:
+                parts.append(self._call(calls.pop(0), fields, own))
+            elif kind == "text":
+                if text[:size].strip():
+                    parts.append(Part("text", fields, [text[:size]]))
+                text = text[size:]
+
+        if text.strip():
+            parts.append(Part("text", pieces=[text]))
+        parts += [self._call(call, {}, own) for call in calls]
+        if all(part.kind == "kept" for part in parts):
+            return [Part("text", pieces=[BLANK])]
+        return parts
+
+    def _call(self, call: Call, fields: Json, own: bool) -> Part:
+        call_id = call.id
+        if not (own or _is_portable(call_id)):  # What a provider signed may refer to its own ids.
+            call_id = f"call_{len(self.data)}_{len(self._used_ids)}"
+        elif call_id in self._used_ids and not self.ids_may_repeat:
+            call_id = f"{call_id[:16]}_{len(self.data)}_{len(self._used_ids)}"
+        self._used_ids.add(call_id)
+        self._sent_ids[call.id] = call_id
+
+        name = _not_in_names.sub("_", call.name[:64]) or "unnamed"
+        arguments = call.arguments if is_object(call.arguments) else "{}"
+        return Part("call", fields, [arguments], call_id, name)
+
+
+def encode(value: Json) -> bytes:
+    return dumps(value).encode(errors="replace")
+
+
+def is_object(text: str) -> bool:
+    try:
+        return isinstance(_parse_strictly(text), dict)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+_parse_strictly = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
+
+
+def _filled(text: str) -> str:
+    return BLANK if not text or text.isspace() else text

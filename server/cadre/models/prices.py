@@ -1,0 +1,90 @@
+"""What a model costs and how much it can read, from the config or else from genai-prices."""
+
+from collections.abc import Callable
+from functools import partial
+
+from attrs import define, frozen
+
+from cadre.config.endpoints import BUILT_IN, Prices
+from cadre.models.messages import Usage
+from cadre.models.routes import Route, maker
+
+USUAL_WINDOW = 128_000
+OLLAMA_WINDOW = 4096
+"""Ollama's smallest default, whatever the model could read."""
+
+
+@define
+class Tokens:
+    """`input` includes what was read from the cache and what was written to it."""
+
+    input: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    output: int = 0
+
+
+@frozen
+class Terms:
+    context_window: int | None = None
+    price: Callable[[Tokens], float] | None = None
+
+    def usage(self, tokens: Tokens) -> Usage:
+        usd = self.price(tokens) if self.price else None
+        return Usage(tokens.input, tokens.cache_read, tokens.output, usd)
+
+
+def find_terms(route: Route) -> Terms:
+    """Slow the first time that it needs the price list."""
+    endpoint = route.server.endpoint
+    if route.server.run_by("ollama"):
+        listed = Terms(OLLAMA_WINDOW)
+    elif endpoint.prices and endpoint.context_window:
+        listed = Terms()
+    else:
+        listed = _listed(route)
+    price = partial(_configured_price, endpoint.prices) if endpoint.prices else listed.price
+    return Terms(endpoint.context_window or listed.context_window, price)
+
+
+def _configured_price(prices: Prices, tokens: Tokens) -> float:
+    dollars = tokens.input * prices.input + tokens.output * prices.output
+    if prices.cached_input is not None:
+        dollars += tokens.cache_read * (prices.cached_input - prices.input)
+    if prices.cache_write is not None:
+        dollars += tokens.cache_write * (prices.cache_write - prices.input)
+    return dollars / 1_000_000
+
+
+def _listed(route: Route) -> Terms:
+    """The provider's own list, or for a gateway that of the model's maker."""
+    server = route.server
+    open_weights = route.model.startswith("deepseek")  # Anyone may serve these, on any terms.
+    sellers = (server.name, None if open_weights else maker(route.model))
+    addresses = [BUILT_IN[name].base_url for name in sellers if name in BUILT_IN]
+    if server.url.scheme == "https":
+        addresses.insert(0, server.url.geturl())
+
+    for address in addresses:
+        try:
+            return _look_up(route.model, address)
+        except LookupError:
+            continue
+    return Terms()
+
+
+def _look_up(name: str, address: str | None) -> Terms:
+    import genai_prices
+
+    listing = genai_prices.calc_price(genai_prices.Usage(), name, provider_api_url=address)
+
+    def price(tokens: Tokens) -> float:
+        usage = genai_prices.Usage(
+            input_tokens=tokens.input,
+            cache_read_tokens=tokens.cache_read,
+            cache_write_tokens=tokens.cache_write,
+            output_tokens=tokens.output,
+        )
+        return float(listing.model.calc_price(usage, listing.provider).total_price)
+
+    return Terms(listing.model.context_window, price)

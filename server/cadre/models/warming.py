@@ -1,0 +1,42 @@
+"""Lets one request fill Anthropic's prompt cache before others with the same prefix are sent.
+
+An entry can be read only once the reply that wrote it has begun. Siblings that start together would
+otherwise each pay to write it.
+"""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import anyio
+
+from cadre.config.endpoints import Api
+
+SMALLEST_CACHED_BYTES = 4096
+LONGEST_WAIT = 3
+
+
+def cacheable_prefix(api: Api, head: bytearray) -> int | None:
+    """Names the tools and system text of a request, if they are worth waiting for."""
+    return hash(bytes(head)) if api == "messages" and len(head) >= SMALLEST_CACHED_BYTES else None
+
+
+class Warming:
+    def __init__(self) -> None:
+        self._begun: dict[int, anyio.Event] = {}
+
+    @asynccontextmanager
+    async def turn(self, prefix: int | None) -> AsyncIterator[Callable[[], None]]:
+        """Gives the function to call when the reply has begun."""
+        if prefix is None:
+            yield lambda: None
+        elif prefix in self._begun:
+            with anyio.move_on_after(LONGEST_WAIT):
+                await self._begun[prefix].wait()
+            yield lambda: None
+        else:
+            begun = self._begun[prefix] = anyio.Event()
+            try:
+                yield begun.set
+            finally:
+                begun.set()
+                del self._begun[prefix]
