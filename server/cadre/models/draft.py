@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from attrs import Factory, define
 
@@ -16,12 +16,14 @@ from cadre.wire.fields import Json
 MOST_CHARACTERS = 4_000_000
 BYTES_A_TOKEN = 4
 
+Kind: TypeAlias = Literal["text", "call", "kept"]
+
 
 @define
 class Part:
     """Some text, a call, or something opaque that is only kept, such as signed reasoning."""
 
-    kind: Literal["text", "call", "kept"]
+    kind: Kind
     fields: dict[str, Json] = Factory(dict)
     """What the provider wants back with it."""
     pieces: list[str] = Factory(list)

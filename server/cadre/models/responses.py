@@ -1,7 +1,7 @@
 """OpenAI's Responses API, with nothing stored on its side."""
 
 from cadre.models.body import Body
-from cadre.models.draft import Draft, Part, count, label
+from cadre.models.draft import Draft, Kind, Part, count, label
 from cadre.models.failures import reported
 from cadre.models.prices import Tokens
 from cadre.wire.fields import Json
@@ -16,7 +16,7 @@ class ResponsesDraft(Draft):
     def __init__(self) -> None:
         super().__init__()
         self._items: dict[object, Part] = {}
-        """By place, by id, and under `None` the latest."""
+        """By place, by id, and under `None` the one that is still streaming."""
         self._refused = False
 
     def take(self, event: Json) -> None:
@@ -33,16 +33,19 @@ class ResponsesDraft(Draft):
                 self.write_arguments(event["delta"], self._part(event, "call"))
             case "function_call_arguments.done":
                 self._settle(self._part(event, "call"), event.get("arguments"))
-            case "output_item.added" | "output_item.done":
-                self._take_item(event["item"], event.get("output_index"), kind.endswith("added"))
+            case "output_item.added":
+                self._take_item(event["item"], event.get("output_index"), new=True)
+            case "output_item.done":
+                self._take_item(event["item"], event.get("output_index"))
+                self._items.pop(None, None)
             case "completed" | "incomplete" | "failed" | "done":
                 self._end({"status": kind} | (event.get("response") or {}))
             case "" if "output" in event:
                 self._end(event)
 
-    def _part(self, event: Json, kind: Json, *, new: bool = False) -> Part:
+    def _part(self, event: Json, kind: Kind, *, new: bool = False) -> Part:
         keys = [key for key in (event.get("item_id"), event.get("output_index")) if key is not None]
-        known = (self._items.get(key) for key in keys or ([] if new else [None]))
+        known = (self._items.get(key) for key in (*keys, None))
         part = next((part for part in known if part and part.kind == kind), None)
         if part is None or new:
             part = self.begin(Part(kind))
