@@ -87,20 +87,23 @@ class Search:
         target = self._existing(query.path, caller.sandbox == "full-access")
         root = self._access.root
         folder = root if target.is_relative_to(root) else Path(target.anchor)
-        operands = ["-e", query.pattern, "--", str(target.relative_to(folder))]
+        relative = f"./{target.relative_to(folder)}"
 
         with anyio.move_on_after(TIMEOUT):
-            code, output = await self._find(operands, folder)
+            code, output = await self._find(query.pattern, relative, folder)
             lines = await anyio.to_thread.run_sync(self._matches, output, folder)
             if lines or code is None:
                 return _capped(lines, complete=code is not None)
-            if code > 1 and output and not MATCH.search(output):
-                message = f"The search failed: {plain(output[:2000]).strip()}"
-                raise Refusal(Code.INVALID_PARAMS, f"{message}\nEscape literal ( [ {{ with \\.")
-            return "No matches."
+            if code == 1 or not output or MATCH.search(output):
+                return "No matches."
+            if code == 0:
+                return "That binary file matches."
+            message = f"The search failed: {plain(output[:2000]).strip()}"
+            raise Refusal(Code.INVALID_PARAMS, f"{message}\nEscape literal ( [ {{ with \\.")
         raise _too_slow()
 
-    async def _find(self, operands: list[str], folder: Path) -> tuple[int | None, bytes]:
+    async def _find(self, pattern: str, path: str, folder: Path) -> tuple[int | None, bytes]:
+        operands = ["-e", pattern, "--", path]
         if ripgrep := self._settings.current().ripgrep or self._access.program("rg"):
             command = [ripgrep, "--no-config", "--no-messages", "--hidden", "--crlf", "-Hn0"]
             command += [f"--max-columns={LONGEST_LINE + 1}", "--max-columns-preview"]
@@ -114,7 +117,8 @@ class Search:
         command = [git, "--literal-pathspecs", "grep", "--no-index", "--exclude-standard", "-Inz"]
         command += ["--no-color", "--no-column", "--no-full-name"]
         # Unlike ripgrep, git can spend for ever on one pattern, so it must die with the server.
-        code, output = await self._collect([*command, "-P", *operands], folder, kept=True)
+        perl = ["-P", "-e", f"(*ANYCRLF){pattern}", "--", path]
+        code, output = await self._collect([*command, *perl], folder, kept=True)
         if code == 128 and b"USE_LIBPCRE" in output:
             return await self._collect([*command, "-E", *operands], folder, kept=True)
         return code, output

@@ -106,7 +106,7 @@ class Shell:
             f"Run a {shell} command from the workspace root. No input. "
             "Its background processes end with it."
         )
-        return Tool("bash", description, Bash, self._bash, "write", schema)
+        return Tool("bash", description, Bash, self._bash, "write", schema=schema)
 
     async def sandbox_problem(self) -> str | None:
         """Why commands cannot be sandboxed here, and the fix."""

@@ -119,7 +119,9 @@ class Sandbox:
         root, git = access.root, access.git()
 
         unseen = (*found.secrets, *access.private_paths())
-        hidden = [real(path) for path in unseen if os.path.exists(path)]
+        hidden = [
+            real(path) for path in unseen if os.path.exists(path) and not is_placeholder(path)
+        ]
 
         named = [*(root / name for name in git.protected), *access.own_paths(), *found.protected]
         inside = {path for path in named if writable and root in path.parents}
