@@ -188,3 +188,16 @@ async def test_each_chat_provider_gets_what_it_insists_on(model, start, heard, m
     assert "cache_control" in await body("openrouter/anthropic/m")
     assert (await body("deepseek/m"))["messages"][2]["reasoning_content"] == ""
     assert "extra_content" in (await body("gemini/m"))["messages"][2]["tool_calls"][0]
+
+
+async def test_a_long_history_arrives_whole_with_its_length_declared(api, model, start, heard):
+    texts = [f"{number} " + "é[" * 9000 for number in range(60)]
+    steps = [(Reply(calls=(Call("c", "read", "{}"),)), Result("c", text)) for text in texts]
+    history = (message for step in steps for message in step)
+    await (await start(api, Said("GO"), *history, system="Long. " * 20_000)).ask(heard)
+
+    [request] = model.requests
+    assert request.results == texts
+    assert request.headers["content-length"] == str(len(request.raw))
+    assert request.headers["content-type"] == "application/json"
+    assert "transfer-encoding" not in request.headers

@@ -97,6 +97,7 @@ class AnthropicBody(Body):
 
     path = "messages"
     draft = AnthropicDraft
+    _user_is_open = False
 
     def options(self) -> dict[str, Json]:
         setup = self.setup
@@ -122,8 +123,9 @@ class AnthropicBody(Body):
         self._add_user_block({"type": "text", "text": text})
 
     def add_reply(self, parts: list[Part]) -> None:
-        self.data += self.closing.removesuffix(b"]}")
-        self.closing = b"]}"
+        if self._user_is_open:
+            self.close()
+            self._user_is_open = False
         self.add({"role": "assistant", "content": [_block(part) for part in parts]})
 
     def add_result(self, call_id: str, text: str, is_error: bool) -> None:
@@ -131,10 +133,9 @@ class AnthropicBody(Body):
         self._add_user_block(block | {"is_error": True} if is_error else block)
 
     def _add_user_block(self, block: Json) -> None:
-        if self.closing == b"]}":
-            self.add({"role": "user", "content": []})
-            del self.data[-2:]
-            self.closing = b"]}]}"
+        if not self._user_is_open:
+            self.open({"role": "user", "content": []})
+            self._user_is_open = True
         self.add(block)
 
 

@@ -18,6 +18,11 @@ from cadre.wire.fields import Json
 BLANK = "(empty)"
 """Servers refuse blank text."""
 
+BLOCK_BYTES = 100_000
+"""Older bytes rest in blocks, since copying a long history costs more than sending it."""
+
+CLOSING = b"]}"
+
 _is_portable = re.compile(r"[A-Za-z0-9_-]{1,40}").fullmatch
 _not_in_names = re.compile(r"[^A-Za-z0-9_-]")
 
@@ -43,11 +48,20 @@ class Body(ABC):
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.origin = f"{setup.route.server.api} {setup.route.name}"
-        self.closing = b"]}"
-        options = {key: value for key, value in self.options().items() if value is not None}
-        self.data = bytearray(encode(options).removesuffix(self.closing))
+        self._blocks: list[bytes] = []
+        self._block_bytes = 0
+        self._tail = bytearray()
+        self._open_lists = 0
         self._used_ids: set[str] = set()
         self._sent_ids: dict[str, str] = {}
+        self.open({key: value for key, value in self.options().items() if value is not None})
+
+    @property
+    def size(self) -> int:
+        return self._block_bytes + len(self._tail)
+
+    def blocks(self) -> list[bytes]:
+        return [*self._blocks, b"".join((self._tail, CLOSING * self._open_lists))]
 
     @abstractmethod
     def options(self) -> dict[str, Json]:
@@ -63,9 +77,24 @@ class Body(ABC):
     def add_result(self, call_id: str, text: str, is_error: bool) -> None: ...
 
     def add(self, item: Json) -> None:
-        if not self.data.endswith(b"["):
-            self.data += b","
-        self.data += encode(item)
+        """Adds to the innermost open list."""
+        if self._tail and not self._tail.endswith(b"["):
+            self._tail += b","
+        if len(self._tail) >= BLOCK_BYTES:
+            self._blocks.append(bytes(self._tail))
+            self._block_bytes += len(self._tail)
+            self._tail = bytearray()
+        self._tail += dumps(item).encode(errors="replace")
+
+    def open(self, item: dict[str, Json]) -> None:
+        """Adds an object whose last field is a list, and leaves that list open."""
+        self.add(item)
+        del self._tail[-len(CLOSING) :]
+        self._open_lists += 1
+
+    def close(self) -> None:
+        self._tail += CLOSING
+        self._open_lists -= 1
 
     def append(self, message: Message) -> None:
         match message:
@@ -104,19 +133,15 @@ class Body(ABC):
     def _call(self, call: Call, fields: Json, own: bool) -> Part:
         call_id = call.id
         if not (own or _is_portable(call_id)):  # What a provider signed may refer to its own ids.
-            call_id = f"call_{len(self.data)}_{len(self._used_ids)}"
+            call_id = f"call_{self.size}_{len(self._used_ids)}"
         elif call_id in self._used_ids and not self.ids_may_repeat:
-            call_id = f"{call_id[:16]}_{len(self.data)}_{len(self._used_ids)}"
+            call_id = f"{call_id[:16]}_{self.size}_{len(self._used_ids)}"
         self._used_ids.add(call_id)
         self._sent_ids[call.id] = call_id
 
         name = _not_in_names.sub("_", call.name[:64]) or "unnamed"
         arguments = call.arguments if is_object(call.arguments) else "{}"
         return Part("call", fields, [arguments], call_id, name)
-
-
-def encode(value: Json) -> bytes:
-    return dumps(value).encode(errors="replace")
 
 
 def is_object(text: str) -> bool:

@@ -62,14 +62,14 @@ class _Conversation:
         self._model = model
         self._server = model.route.server
         self._body = body
-        self._cold_prefix = cacheable_prefix(self._server.api, body.data)
+        self._cold_prefix = cacheable_prefix(self._server.api, body)
         self._truncates = self._server.run_by("ollama")
         self._uncounted = 0
         """How far the provider's last count was above the estimate from the bytes."""
 
     @property
     def tokens(self) -> int:
-        return len(self._body.data) // BYTES_A_TOKEN + self._uncounted
+        return self._body.size // BYTES_A_TOKEN + self._uncounted
 
     def append(self, message: Message) -> None:
         self._body.append(message)
@@ -102,7 +102,7 @@ class _Conversation:
         draft = body.draft()
         async with (
             model.warming.turn(self._cold_prefix) as begun,
-            model.transport.request(body.path, b"".join((body.data, body.closing))) as stream,
+            model.transport.request(body.path, body.blocks()) as stream,
         ):
             begun()
             self._cold_prefix = None

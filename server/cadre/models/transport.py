@@ -7,7 +7,7 @@ import urllib.request
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from email.utils import parsedate_to_datetime
-from io import BytesIO
+from functools import partial
 
 import aiohttp
 import anyio
@@ -36,7 +36,7 @@ class Transport:
         self._has_answered = False
 
     @asynccontextmanager
-    async def request(self, path: str, body: bytes | None) -> AsyncIterator["Stream"]:
+    async def request(self, path: str, body: list[bytes] | None) -> AsyncIterator["Stream"]:
         """Enters once the server has accepted. All that goes wrong is raised as a `Failure`."""
         try:
             with anyio.fail_after(CONNECT_SECONDS + self._idle):  # It may never read the body.
@@ -67,7 +67,7 @@ class Transport:
         if self._session:
             await self._session.close()
 
-    async def _send(self, path: str, body: bytes | None) -> aiohttp.ClientResponse:
+    async def _send(self, path: str, body: list[bytes] | None) -> aiohttp.ClientResponse:
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -78,9 +78,12 @@ class Transport:
         base = self.server.url
         path, _, query = path.partition("?")
         url = base._replace(path=f"{base.path}/{path}", query=base.query or query).geturl()
-        method, data = ("GET", None) if body is None else ("POST", BytesIO(body))
         # A redirect would carry the key and the user's code to an address that nobody chose.
-        return await self._session.request(method, url, data=data, allow_redirects=False)
+        send = partial(self._session.request, url=url, allow_redirects=False)
+        if body is None:
+            return await send("GET")
+        length = {"content-length": str(sum(map(len, body)))}
+        return await send("POST", data=_one_by_one(body), headers=length)
 
     def _unanswered(self, error: Exception) -> Failure:
         """The library's own messages can hold the address of a proxy, with its password."""
@@ -145,6 +148,11 @@ class Stream:
         if not self._content.is_eof():
             with suppress(Failure), anyio.move_on_after(0.05):
                 await self.read_all(MOST_ERROR_BYTES)
+
+
+async def _one_by_one(blocks: list[bytes]) -> AsyncIterator[bytes]:
+    for block in blocks:
+        yield block
 
 
 def _headers(server: Server) -> dict[str, str]:

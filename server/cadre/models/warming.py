@@ -10,14 +10,16 @@ from contextlib import asynccontextmanager
 import anyio
 
 from cadre.config.endpoints import Api
+from cadre.models.body import Body
 
 SMALLEST_CACHED_BYTES = 4096
 LONGEST_WAIT = 3
 
 
-def cacheable_prefix(api: Api, head: bytearray) -> int | None:
+def cacheable_prefix(api: Api, head: Body) -> int | None:
     """Names the tools and system text of a request, if they are worth waiting for."""
-    return hash(bytes(head)) if api == "messages" and len(head) >= SMALLEST_CACHED_BYTES else None
+    worth_it = api == "messages" and head.size >= SMALLEST_CACHED_BYTES
+    return hash(tuple(head.blocks())) if worth_it else None
 
 
 class Warming:
