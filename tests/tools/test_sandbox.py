@@ -116,6 +116,7 @@ async def test_secret_files_are_hidden_at_any_depth_also_when_new_or_ignored(too
     attempts = ["ln .env copy", "mv api node_modules", "chmod 0 private", "chmod 700 private"]
     for attempt in attempts:
         assert "hunter2" not in (await toolbox.run(f"{attempt}; grep -r hunter .")).output
+    (toolbox.root / "private").chmod(0o700)
     assert "`secret_files`" in await succeeds(toolbox, "cat .env")
     assert await succeeds(toolbox, "cat .env.example") == "EXAMPLE"
 

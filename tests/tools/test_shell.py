@@ -24,7 +24,7 @@ async def test_the_model_gets_plain_output_and_how_the_command_ended(toolbox, mo
     assert await bash("cat") == "(no output)"
     assert await bash("echo out; echo err >&2; exit 3") == "out\nerr\n[exit code 3]"
     assert await bash(r"printf '\033[31mré\033[0md\377'") == "réd\ufffd"
-    assert await bash("kill -9 $$") == "[exit code 137]"
+    assert (await bash("kill -9 $$")).endswith("[exit code 137]")
     assert await bash("yes | head -1") == "y"
     assert "command not found" in await bash("--version")
     assert (await bash("sleep 100", 0.05)) == "[timed out: killed after 0.05 s]"

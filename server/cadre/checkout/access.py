@@ -29,6 +29,9 @@ CREDENTIALS = """
 """
 """Below the home folder. Shell start-up files are here because people export keys in them."""
 
+GIT_NEEDS = ("HOME", "USERPROFILE", "SYSTEMROOT", "XDG_CONFIG_HOME", "GIT_CONFIG")
+"""How the variables begin by which git finds its config. It gets no others, and so no keys."""
+
 
 class Access:
     def __init__(self, root: Path, settings: Settings) -> None:
@@ -126,7 +129,7 @@ class GitLayout:
             if os.path.isfile(folder / "HEAD"):
                 self.top = top
                 self.folders = [real(folder), _pointer(folder / "commondir") or real(folder)]
-                files, hooks = _read_config(access.program("git"), top, self.folders[1])
+                files, hooks = _read_config(access.program("git"), top, self.folders)
                 self._sources += [*files, *hooks]
                 obeyed += [*self.folders, *files, *hooks]
                 obeyed += [hook for place in hooks for hook in _links(place)]
@@ -165,14 +168,16 @@ def _pointer(file: Path, prefix: str = "") -> Path | None:
     return None
 
 
-def _read_config(git: str | None, top: Path, folder: Path) -> tuple[list[Path], list[Path]]:
+def _read_config(git: str | None, top: Path, folders: list[Path]) -> tuple[list[Path], list[Path]]:
     """The repository's config files, included ones too, and its hook folders."""
-    files, hooks = {folder / "config"}, [folder / "hooks"]
+    own, shared = folders
+    files, hooks = {shared / "config"}, [shared / "hooks"]
+    environment = {name: os.environ[name] for name in os.environ if name.startswith(GIT_NEEDS)}
+    environment["GIT_DIR"] = str(own)
     fields: list[str] = []
     with suppress(OSError, subprocess.TimeoutExpired):
         if git:
             command = [git, "config", "--list", "--show-origin", "-z"]
-            environment = os.environ | {"GIT_DIR": str(folder)}
             listing = subprocess.run(
                 command, env=environment, input=b"", capture_output=True, timeout=5
             )

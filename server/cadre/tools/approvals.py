@@ -165,12 +165,14 @@ class Approvals:
         return entry
 
     async def _put(self, entry: _Open, ask: Callable[[Approval], Awaitable[Answer]]) -> None:
+        answer: Answer = "deny"
         with entry.asking:
             try:
-                self._settle(entry, await ask(entry.approval))
+                answer = await ask(entry.approval)
+                self._settle(entry, answer)
             except Exception:
-                logging.getLogger(__name__).exception("An approval failed, so it is denied")
-                self._close(entry, "deny")
+                logging.getLogger(__name__).exception("Cannot ask for an approval, or keep it")
+                self._close(entry, answer)
 
     def _settle(self, entry: _Open, answer: Answer) -> None:
         if answer == "always" and not entry.closed.is_set():

@@ -15,6 +15,7 @@ from cadre.tools.sandbox.scratch import is_placeholder
 ISOLATION = (
     "--die-with-parent",
     "--unshare-pid",
+    "--as-pid-1",  # Its own init outlives it, and stays a zombie in containers that reap nothing.
     "--unshare-ipc",
     "--unshare-uts",
     *("--cap-drop", "ALL"),  # Run as root, bubblewrap would keep them.

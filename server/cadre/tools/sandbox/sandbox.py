@@ -26,9 +26,10 @@ MOST_SECRETS = 1000
 """Each is one mount, and bubblewrap's time grows with the square of their number."""
 
 READY = b"\x00ready\x00"
-ANNOUNCE = ["/bin/sh", "-c", r'printf "\000ready\000" && exec "$@"', "sh"]
+ANNOUNCE = ["/bin/sh", "-c", r'printf "\000ready\000" && "$@"; exit $?', "sh"]
 """Tells a sandbox that failed from a command that did. It also fails if the server died while the
-sandbox was being built, which is too early for `--die-with-parent`."""
+sandbox was being built, which is too early for `--die-with-parent`. On Linux it stays on as process
+1, whose exit kills all the others."""
 
 PROBE = 'echo > "$TMPDIR/probe" && rm "$TMPDIR/probe" && ! (echo >> "$1") 2> /dev/null'
 
