@@ -42,6 +42,13 @@ class Settings:
             self._loaded = (stamp, self._load())
         return self._loaded[1]
 
+    def last_good(self) -> Config:
+        """For work that must not fail because the file is half edited."""
+        try:
+            return self.current()
+        except Refusal:
+            return self._loaded[1] if self._loaded else Config()
+
     def _load(self) -> Config:
         keys = self._read()
         _parse(keys, str(self.file))

@@ -32,6 +32,7 @@ class Store:
         self._touched: dict[tuple[str, str], None] = {}
         self._after_commit: list[Callable[[], object]] = []
         self._changed: anyio.Event | None = None
+        self._queue = anyio.Lock()
 
     @property
     def exists(self) -> bool:
@@ -72,8 +73,10 @@ class Store:
     async def transaction(self) -> AsyncIterator[None]:
         """The body must not await. Entering yields only while another process is writing."""
         deadline = time.monotonic() + WRITE_PATIENCE_SECONDS
-        while not self._begin(last_try=time.monotonic() > deadline):
-            await anyio.sleep(0.005)
+        if self._queue.locked() or not self._begin(last_try=False):
+            async with self._queue:  # Waiting writers keep their order.
+                while not self._begin(last_try=time.monotonic() > deadline):
+                    await anyio.sleep(0.005)
 
         try:
             yield

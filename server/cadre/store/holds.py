@@ -18,7 +18,8 @@ from cadre.errors import Code, Refusal, StoreFailure
 from cadre.store.database import Row, Store
 
 Status: TypeAlias = Literal["running", "waiting", "settled", "interrupted"]
-Signal: TypeAlias = Literal["wake", "interrupt", "pause", "stop"]
+Signal: TypeAlias = Literal["wake", "interrupt", "stop", "sweep"]
+"""`sweep` is a stop that comes down from an ancestor."""
 
 WITHIN = "path >= ?1 AND path < ?1 || '~'"
 """SQL for the subtree whose path is the first parameter."""
@@ -28,12 +29,17 @@ def lineage(path: str) -> list[str]:
     return path.split("/")[:-1]
 
 
+def root_path(path: str) -> str:
+    return path[: path.index("/") + 1]
+
+
 @frozen
 class Hold:
     id: str
     kind: str
     path: str
     server: str
+    pool: str | None
     signal: Signal | None
 
 
@@ -60,8 +66,11 @@ class Holds:
         living = {server for server in {row["server"] for row in rows} if self.alive(server)}
         return {row["id"] for row in rows if row["server"] in living}
 
+    def is_live(self, id: str) -> bool:
+        return self.status(id) in ("running", "waiting")
+
     def live_within(self, path: str, besides: str = "") -> bool:
-        return any(map(self.alive, self._servers(path, besides)))
+        return self._living_server(path, besides) is not None
 
     def count(self, path: str, pool: str | None = None) -> int:
         sql = f"SELECT count(*) FROM holds WHERE {WITHIN} AND (?2 IS NULL OR pool = ?2)"
@@ -73,14 +82,13 @@ class Holds:
             if not self.alive(own["server"]):
                 return "interrupted"
             return "running" if own["busy"] else "waiting"
-        if path and (servers := self._servers(path)):
-            return "waiting" if any(map(self.alive, servers)) else "interrupted"
+        if path and self._store.value(f"SELECT 1 FROM holds WHERE {WITHIN} LIMIT 1", path):
+            return "waiting" if self.live_within(path) else "interrupted"
         return "settled"
 
     def owner(self, path: str) -> str:
         """The server that runs this path's root: the living one that does already, else us."""
-        servers = self._servers(path[: path.index("/") + 1])
-        return next(filter(self.alive, servers), self.server)
+        return self._living_server(root_path(path)) or self.server
 
     def require_owner(self, path: str) -> None:
         if self.owner(path) != self.server:
@@ -95,7 +103,7 @@ class Holds:
         owner = self.owner(path)
         ours = owner == self.server
         if ours:
-            self._lock_server()
+            self.enlist()
         self._store.execute(
             "REPLACE INTO holds (id, kind, path, server, pool, signal) VALUES (?, ?, ?, ?, ?, ?)",
             *(id, kind, path, owner, pool, None if ours else "wake"),
@@ -113,9 +121,18 @@ class Holds:
         for kind, path in self._store.execute(sql, id).fetchall():
             self._touch(id, kind, path)
 
+    def suspend(self, id: str) -> None:
+        """Leaves one piece of work as a crash would, by naming no server for it."""
+        sql = "UPDATE holds SET server = '', signal = NULL WHERE id = ? RETURNING kind, path"
+        for kind, path in self._store.execute(sql, id).fetchall():
+            self._touch(id, kind, path)
+
     def signal(self, id: str, signal: Signal | None) -> None:
-        """Leaves word for the server that has the hold."""
-        self._store.execute("UPDATE holds SET signal = ? WHERE id = ?", signal, id)
+        """Leaves word for the server that has the hold. A wake does not replace a stop."""
+        self._store.execute(
+            "UPDATE holds SET signal = ?1 WHERE id = ?2 AND (?1 IS NOT 'wake' OR signal IS NULL)",
+            *(signal, id),
+        )
 
     def signalled(self) -> list[Hold]:
         sql = "SELECT * FROM holds WHERE server = ? AND signal IS NOT NULL ORDER BY path DESC"
@@ -165,7 +182,8 @@ class Holds:
                 for row in rows:
                     self._touch(row["id"], row["kind"], row["path"])
 
-    def _lock_server(self) -> None:
+    def enlist(self) -> None:
+        """Makes this server count as alive to others."""
         file = self._store.folder / f"server-{self.server}.lock"
         if self._lock and file.exists():
             return
@@ -177,9 +195,15 @@ class Holds:
             raise StoreFailure(f"Cannot create {file}: {error.strerror}. {fix}") from error
         self._lock = lock
 
-    def _servers(self, path: str, besides: str = "") -> list[str]:
+    def _living_server(self, path: str, besides: str = "") -> str | None:
+        sql = f"SELECT server FROM holds WHERE {WITHIN} AND id != ?2 LIMIT 1"
+        first: str | None = self._store.value(sql, path, besides)
+        if first is None or self.alive(first):
+            return first
         sql = f"SELECT DISTINCT server FROM holds WHERE {WITHIN} AND id != ?2"
-        return [row[0] for row in self._store.rows(sql, path, besides)]
+        return next(
+            (row[0] for row in self._store.rows(sql, path, besides) if self.alive(row[0])), None
+        )
 
     def _touch(self, id: str, kind: str, path: str) -> None:
         self._store.touch(kind, id)
@@ -188,4 +212,4 @@ class Holds:
 
 
 def _hold(row: Row) -> Hold:
-    return Hold(row["id"], row["kind"], row["path"], row["server"], row["signal"])
+    return Hold(row["id"], row["kind"], row["path"], row["server"], row["pool"], row["signal"])

@@ -39,6 +39,8 @@ class Tool(Generic[A]):
     effect: Literal["none", "idempotent", "write"] = "none"
     """`none` calls overlap. The others keep their place in the step. After a crash, only `write`
     calls are not run again: the rest have no effect, or find what they did by `Caller.key`."""
+    offer: Literal["unless-filtered", "always", "never"] = "unless-filtered"
+    """A tool that is never offered can still be called, and so can say why it refuses."""
     schema: dict[str, Json] | None = None
     """For a tool whose arguments are known only at run time."""
 

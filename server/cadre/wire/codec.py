@@ -64,6 +64,11 @@ class Codec:
         parsers(_made_from(Annotated), self._parse_annotated)
         converter.register_unstructure_hook_factory(attrs.has, self._dump_class)
 
+        self._unchecked = unchecked = Converter(detailed_validation=False)
+        unchecked.register_structure_hook_factory(
+            attrs.has, lambda cls: make_dict_structure_fn(cls, unchecked, **self._renames(cls))
+        )
+
     def parse(self, value: Json, kind: type[T], code: Code = Code.INVALID_PARAMS) -> T:
         try:
             return self._converter.structure(value, kind)
@@ -75,7 +80,8 @@ class Codec:
         return self._converter.unstructure(value)
 
     def loads(self, text: str, kind: type[T]) -> T:
-        return self.parse(json.loads(text), kind)
+        """Reads back what `dumps` wrote, without the cost of checking it again."""
+        return self._unchecked.structure(json.loads(text), kind)
 
     def dumps(self, value: object) -> str:
         return dumps(self.dump(value))

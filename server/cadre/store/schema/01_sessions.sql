@@ -24,8 +24,10 @@ CREATE TABLE sessions (
     parent_id TEXT,
     path TEXT NOT NULL UNIQUE,  -- The ids from the root down, each followed by a slash.
     origin TEXT UNIQUE,         -- The tool call or script call that started it.
+    lifecycle TEXT NOT NULL,
     header TEXT NOT NULL,
     held INTEGER NOT NULL DEFAULT 0,  -- The user interrupted it, so only the user wakes it.
+    asked INTEGER NOT NULL DEFAULT 0,  -- Its parent wrote to it, and awaits its settlement.
     activity TEXT,
     stop_reason TEXT,
     outcome TEXT,
@@ -37,6 +39,8 @@ CREATE TABLE sessions (
     updated_at REAL NOT NULL
 );
 CREATE INDEX sessions_by_parent ON sessions (parent_id, number);
+CREATE INDEX jobs ON sessions (number) WHERE lifecycle = 'job';
+CREATE INDEX out_of_budget ON sessions (path) WHERE stop_reason = 'budget';
 
 CREATE TABLE events (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -53,6 +57,7 @@ CREATE TABLE inbox (
     number INTEGER PRIMARY KEY,
     session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
     message_id TEXT NOT NULL,
+    kind TEXT NOT NULL,
     delivery TEXT NOT NULL,
     wake INTEGER NOT NULL,
     parked INTEGER NOT NULL,

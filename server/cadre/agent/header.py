@@ -1,0 +1,91 @@
+"""A session's identity, and the options that it was created with."""
+
+from typing import Literal, TypeAlias
+
+from attrs import frozen
+
+from cadre.checkout.writers import Writer
+from cadre.config.keys import SandboxMode
+from cadre.store.holds import lineage
+from cadre.wire.fields import Json
+
+Lifecycle: TypeAlias = Literal["root", "one-shot", "job", "continuable"]
+Starter: TypeAlias = Literal["user", "agent"]
+
+
+@frozen
+class ToolFilter:
+    """Which tools an agent sees. It is not a permission: the sandbox is."""
+
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+
+    def passes(self, name: str) -> bool:
+        return name not in self.deny and (self.allow is None or name in self.allow)
+
+    def narrowed(self, other: "ToolFilter") -> "ToolFilter":
+        allow = other.allow if self.allow is None else tuple(filter(other.passes, self.allow))
+        return ToolFilter(allow, self.deny + other.deny)
+
+
+@frozen
+class Seed:
+    """The history that a fork starts from: a session's log up to and including an event."""
+
+    session_id: str
+    seq: int
+
+
+@frozen
+class Header:
+    path: str
+    """The session ids from its root down to itself, each followed by a slash."""
+    label: str
+    sandbox: SandboxMode
+    seal: str | None = None
+    """Proves that this user granted a sandbox mode wider than their default."""
+    lifecycle: Lifecycle = "root"
+    provider: str = "spawn"
+    started_by: Starter = "user"
+    model: str | None = None
+    """Without one, the session follows the config."""
+    effort: str | None = None
+    max_tokens: int | None = None
+    agent: str | None = None
+    persona: str | None = None
+    tool_filter: ToolFilter = ToolFilter()
+    output_schema: dict[str, Json] | None = None
+    max_depth: int | None = None
+    write_scopes: tuple[str, ...] = ()
+    seed: Seed | None = None
+    pool: str | None = None
+    """For a continuable child, the nearest ancestor that is not one."""
+    runs: tuple[str, ...] = ()
+    """The workflow runs that it works for, outermost first."""
+    phase: str | None = None
+    team: bool = False
+    """Whether it leads a team, or is a teammate."""
+
+    @property
+    def id(self) -> str:
+        return self.path.rsplit("/", 2)[-2]
+
+    @property
+    def root_id(self) -> str:
+        return lineage(self.path)[0]
+
+    @property
+    def parent_id(self) -> str | None:
+        return lineage(self.path)[-2] if self.depth else None
+
+    @property
+    def depth(self) -> int:
+        return self.path.count("/") - 1
+
+    @property
+    def writer(self) -> Writer:
+        return Writer(self.id, self.label, self.path)
+
+    @property
+    def answers_once(self) -> bool:
+        return self.lifecycle in ("one-shot", "job")

@@ -1,0 +1,88 @@
+"""Each session's one queue of input. Taking a message and logging it is one transaction."""
+
+from typing import Literal, TypeAlias, cast
+
+from cadre.agent.events import KINDS, Input
+from cadre.store.database import Row, Store
+from cadre.wire.codec import camel
+
+Delivery: TypeAlias = Literal["steer", "queue"]
+
+PENDING = "session_id = ? AND data IS NOT NULL"
+PENDING_WITHIN = (
+    "SELECT inbox.number, session_id FROM inbox INDEXED BY pending_input "
+    "CROSS JOIN sessions ON sessions.id = session_id "
+    "WHERE data IS NOT NULL AND NOT parked AND path >= ?1 AND path < ?1 || '~'"
+)
+
+
+class Inbox:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def put(self, id: str, input: Input, delivery: Delivery, wake: bool, parked: bool) -> None:
+        self._store.execute(
+            "INSERT INTO inbox (session_id, message_id, kind, delivery, wake, parked, data) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(id, input.id, input.kind, delivery, wake, parked, camel.dumps(input)),
+        )
+        self._store.touch("session", id)
+
+    def status(self, id: str, message_id: str) -> Literal["queued", "delivered"] | None:
+        sql = "SELECT data IS NULL FROM inbox WHERE session_id = ? AND message_id = ?"
+        taken = self._store.value(sql, id, message_id)
+        return None if taken is None else "delivered" if taken else "queued"
+
+    def never_used(self, id: str) -> bool:
+        return not self._store.value("SELECT 1 FROM inbox WHERE session_id = ? LIMIT 1", id)
+
+    def pending(self, id: str) -> list[Input]:
+        rows = self._store.rows(f"SELECT * FROM inbox WHERE {PENDING} ORDER BY number", id)
+        return [_input(row) for row in rows]
+
+    def has_waking(self, id: str) -> bool:
+        return self._any(id, "wake AND NOT parked")
+
+    def has_steering(self, id: str) -> bool:
+        return self._any(id, "delivery = 'steer'")
+
+    def has_urgent(self, id: str, notices: bool) -> bool:
+        """Whether something has come that should end a wait."""
+        return self._any(
+            id, "delivery = 'steer' AND wake" + ("" if notices else " AND kind = 'message'")
+        )
+
+    def waking_within(self, path: str) -> list[str]:
+        """The sessions of a subtree that have waking input, the longest waiting first."""
+        rows = self._store.rows(f"{PENDING_WITHIN} AND wake ORDER BY inbox.number", path)
+        return list(dict.fromkeys(row["session_id"] for row in rows))
+
+    def take(self, id: str, new_turn: bool) -> list[Input]:
+        """All steering input, and for a new turn the oldest queued message, if it is next."""
+        steering = f"SELECT * FROM inbox WHERE {PENDING} AND delivery = 'steer'"
+        rows = self._store.rows(steering, id)
+        if new_turn:
+            sql = f"SELECT * FROM inbox WHERE {PENDING} AND wake ORDER BY number LIMIT 1"
+            rows += [row for row in self._store.rows(sql, id) if row["delivery"] == "queue"]
+
+        rows.sort(key=lambda row: row["number"])
+        for row in rows:
+            self._store.execute("UPDATE inbox SET data = NULL WHERE number = ?", row["number"])
+        return [_input(row) for row in rows]
+
+    def park(self, id: str, parked: bool = True) -> None:
+        """Parked input wakes nobody. It stays, and goes in with the next waking message."""
+        sql = f"UPDATE inbox SET parked = ? WHERE {PENDING} AND parked != ?"
+        self._store.execute(sql, parked, id, parked)
+
+    def park_within(self, path: str) -> None:
+        numbers = f"SELECT number FROM ({PENDING_WITHIN})"
+        self._store.execute(f"UPDATE inbox SET parked = 1 WHERE number IN ({numbers})", path)
+
+    def _any(self, id: str, condition: str) -> bool:
+        sql = f"SELECT 1 FROM inbox WHERE {PENDING} AND {condition} LIMIT 1"
+        return bool(self._store.value(sql, id))
+
+
+def _input(row: Row) -> Input:
+    return cast(Input, camel.loads(row["data"], KINDS[row["kind"]]))

@@ -1,0 +1,71 @@
+"""The append-only event log."""
+
+import time
+from typing import Annotated
+
+from attrs import frozen
+
+from cadre.agent.events import KINDS, Event
+from cadre.store.database import Row, Store
+from cadre.wire.codec import camel
+
+LANDMARKS = "kind IN ('setup', 'compaction', 'end')"
+"""Repeats the condition of the index, which SQLite would not use otherwise."""
+
+END_OF_LOG = 2**62
+
+
+@frozen
+class Entry:
+    seq: Annotated[int, "Grows with each event of the workspace."]
+    at: Annotated[float, "Seconds since 1970."]
+    event: Event
+
+
+class Log:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def append(self, session_id: str, event: Event) -> int:
+        self._store.touch("session", session_id)
+        seq = self._store.execute(
+            "INSERT INTO events (session_id, kind, at, data) VALUES (?, ?, ?, ?)",
+            *(session_id, event.kind, time.time(), camel.dumps(event)),
+        ).lastrowid
+        assert seq
+        return seq
+
+    def between(self, session_id: str, first: int, last: int) -> list[tuple[int, Event]]:
+        rows = self._store.rows(
+            "SELECT seq, kind, data FROM events "
+            "WHERE session_id = ? AND seq BETWEEN ? AND ? ORDER BY seq",
+            *(session_id, first, last),
+        )
+        return [(seq, camel.loads(data, KINDS[kind])) for seq, kind, data in rows]
+
+    def page(self, session_id: str, past: int, limit: int, backwards: bool = False) -> list[Entry]:
+        """The entries next to `past`, nearest first."""
+        rest = "seq < ? ORDER BY seq DESC" if backwards else "seq > ? ORDER BY seq"
+        sql = f"SELECT * FROM events WHERE session_id = ? AND {rest} LIMIT ?"
+        return [_entry(row) for row in self._store.rows(sql, session_id, past, limit)]
+
+    def latest(self, session_id: str, kind: str, last: int = END_OF_LOG) -> Entry | None:
+        """The newest setup, compaction or end."""
+        row = self._store.row(
+            f"SELECT * FROM events WHERE session_id = ? AND {LANDMARKS} AND kind = ? "
+            "AND seq <= ? ORDER BY seq DESC LIMIT 1",
+            *(session_id, kind, last),
+        )
+        return _entry(row) if row else None
+
+    def last_completed_turn(self, session_id: str) -> int | None:
+        seq: int | None = self._store.value(
+            f"SELECT seq FROM events WHERE session_id = ? AND {LANDMARKS} AND kind = 'end' "
+            "AND json_extract(data, '$.stopReason') = 'completed' ORDER BY seq DESC LIMIT 1",
+            session_id,
+        )
+        return seq
+
+
+def _entry(row: Row) -> Entry:
+    return Entry(row["seq"], row["at"], camel.loads(row["data"], KINDS[row["kind"]]))

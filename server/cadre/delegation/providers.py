@@ -1,0 +1,99 @@
+"""The named ways to run a child, and what each is able to do."""
+
+from typing import Literal, Protocol, TypeAlias, get_args
+
+from attrs import evolve, frozen
+
+from cadre.agent.events import Outcome, SetupEvent
+from cadre.agent.header import Header, Seed
+from cadre.agent.loop import Agent
+from cadre.agent.services import Services, ToolSet
+from cadre.errors import Code, Refusal
+
+Capability: TypeAlias = Literal["outputSchema", "maxDepth", "toolFilter", "persona", "continuable"]
+
+
+class Worker(Protocol):
+    """Takes the turns of one session during one activation."""
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether it has a turn to go on with, even without new input."""
+
+    async def turn(self) -> Outcome:
+        """Takes its input from the inbox. A failure is an outcome."""
+
+    def conclude(self, outcome: Outcome) -> bool:
+        """Ends the turn in the log, inside a transaction. False if it stays open to be resumed."""
+
+
+class Provider(Protocol):
+    @property
+    def description(self) -> str: ...
+
+    @property
+    def capabilities(self) -> tuple[Capability, ...]: ...
+
+    def prepare(self, child: Header, parent: Header) -> Header:
+        """Completes or refuses a child that does not exist yet, inside a transaction."""
+
+    def open(self, header: Header) -> Worker: ...
+
+
+@frozen
+class InProcess:
+    """Cadre's own agent. Spawn and fork differ only in the history that they start from."""
+
+    services: Services
+    tool_set: ToolSet
+    description: str
+    forks: bool
+    capabilities: tuple[Capability, ...] = get_args(Capability)
+
+    def prepare(self, child: Header, parent: Header) -> Header:
+        last = self.services.log.latest(parent.id, "setup")
+        used = last.event if last and isinstance(last.event, SetupEvent) else parent
+        check = self.services.models.check
+        model = check(child.model or used.model)
+        same_model = child.model is None or model == used.model
+        return evolve(
+            child,
+            model=model if child.model or used.model else None,
+            effort=child.effort or (used.effort if same_model else None),
+            max_tokens=used.max_tokens,
+            seed=self._seed(parent) if self.forks else None,
+        )
+
+    def open(self, header: Header) -> Worker:
+        return Agent(self.services, self.tool_set, header)
+
+    def _seed(self, parent: Header) -> Seed | None:
+        seq = self.services.log.last_completed_turn(parent.id)
+        return Seed(parent.id, seq) if seq else parent.seed
+
+
+@frozen
+class ProviderInfo:
+    name: str
+    description: str
+    capabilities: tuple[Capability, ...]
+
+
+class Providers:
+    def __init__(self, services: Services, tool_set: ToolSet) -> None:
+        self._named: dict[str, Provider] = {
+            "spawn": InProcess(services, tool_set, "Starts with no history.", forks=False),
+            "fork": InProcess(services, tool_set, "Knows its parent's conversation.", forks=True),
+        }
+
+    def all(self) -> tuple[ProviderInfo, ...]:
+        return tuple(
+            ProviderInfo(name, provider.description, provider.capabilities)
+            for name, provider in self._named.items()
+        )
+
+    def get(self, name: str) -> Provider:
+        if name not in self._named:
+            known = ", ".join(self._named)
+            raise Refusal(Code.NOT_FOUND, f"There is no provider `{name}`. Known: {known}.")
+        return self._named[name]

@@ -1,0 +1,226 @@
+"""The tools with which a model delegates, and talks to its parent and children."""
+
+from functools import partial
+from typing import Annotated, Any, Literal
+
+import anyio
+from attrs import evolve, frozen
+
+from cadre.agent.budgets import OutOfBudget
+from cadre.agent.events import MessageEvent, Sender
+from cadre.agent.header import Header
+from cadre.agent.services import Services
+from cadre.agent.views import Views
+from cadre.delegation.activations import Activations
+from cadre.delegation.children import Children
+from cadre.delegation.gate import Delegation, Gate, Launch
+from cadre.errors import Code, Refusal
+from cadre.store.holds import lineage
+from cadre.tools.tool import Caller, Tool, ToolError
+from cadre.wire.fields import Json, Name, Text, Within
+
+MOST_LISTED = 100
+
+SUBAGENT = (
+    "Delegate a task to a new agent, which sees none of this conversation: put all it needs in the "
+    "prompt. Calls in one reply run in parallel. Do small things yourself."
+)
+FORK = "Like subagent, but the agent knows this conversation up to your last finished turn."
+MODE = (
+    "foreground (default) returns its answer. job and continuable return its id at once, and a "
+    "notice brings its answer; a continuable one takes more messages."
+)
+
+
+@frozen
+class Fork:
+    description: Annotated[str, "A few words, shown to the user"]
+    prompt: Text
+    mode: Annotated[Literal["foreground", "job", "continuable"], MODE] = "foreground"
+    agent: Annotated[Name | None, "explorer or reviewer, which are read-only"] = None
+    write_scopes: Annotated[
+        tuple[str, ...], "Paths or globs it will change; keep agents apart"
+    ] = ()
+
+
+@frozen
+class Subagent(Fork):
+    provider: Name = "spawn"
+    model: Name | None = None
+    output_schema: Annotated[dict[str, Json] | None, "JSON Schema for its answer"] = None
+
+
+@frozen
+class SendMessage:
+    to: Annotated[str, "A child's id, or parent"]
+    text: Text
+
+
+@frozen
+class InterruptAgent:
+    id: str
+
+
+@frozen
+class NoArguments:
+    pass
+
+
+@frozen
+class Wait:
+    ids: tuple[str, ...] = ()
+    timeout: Annotated[float, Within(0, 86_400), "Seconds"] = 3600
+
+
+class DelegationTools:
+    def __init__(
+        self,
+        services: Services,
+        gate: Gate,
+        children: Children,
+        activations: Activations,
+        views: Views,
+    ) -> None:
+        self._services, self._gate, self._children = services, gate, children
+        self._activations, self._views = activations, views
+        self._send = Tool(
+            "send_message",
+            "Send a message to a running or continuable agent. It arrives at their next step.",
+            SendMessage,
+            self.send_message,
+            "idempotent",
+        )
+        self._for_parents: list[Tool[Any]] = [
+            Tool("subagent", SUBAGENT, Subagent, self._subagent),
+            Tool("subagent_fork", FORK, Fork, partial(self._subagent, provider="fork")),
+            Tool(
+                "list_agents", "List your agents and their states.", NoArguments, self.list_agents
+            ),
+            Tool(
+                "interrupt_agent",
+                "Cancel an agent's current turn, or a job.",
+                InterruptAgent,
+                self.interrupt_agent,
+                "idempotent",
+            ),
+            Tool(
+                "wait",
+                "Wait until the given agents settle, or without ids until there is any news.",
+                Wait,
+                self.wait,
+            ),
+        ]
+        self._hidden = [evolve(tool, offer="never") for tool in (*self._for_parents, self._send)]
+
+    def for_session(self, header: Header) -> list[Tool[Any]]:
+        """A session is shown only what it can use."""
+        if self._gate.may_delegate(header):
+            return [*self._for_parents, self._send]
+        if header.lifecycle in ("job", "continuable"):
+            return [*self._hidden[:-1], self._send]
+        return self._hidden
+
+    async def _subagent(self, arguments: Fork, caller: Caller, provider: str = "spawn") -> str:
+        request = Delegation(
+            arguments.prompt,
+            caller.writer.session_id,
+            provider,
+            label=arguments.description,
+            agent=arguments.agent,
+            write_scopes=arguments.write_scopes,
+        )
+        if isinstance(arguments, Subagent):
+            request = evolve(
+                request,
+                provider=arguments.provider,
+                model=arguments.model,
+                output_schema=arguments.output_schema,
+            )
+
+        if arguments.mode != "foreground":
+            child = await self._children.start(request, Launch(arguments.mode, "agent", caller.key))
+            return (
+                f"Started {arguments.mode} {child.id}. A notice will bring its answer: "
+                "go on with other work, call wait, or end your turn."
+            )
+
+        child = await self._children.start(request, Launch("one-shot", "agent", caller.key))
+        outcome = await self._children.hold(child)
+        if outcome.stop_reason == "budget":
+            raise OutOfBudget(outcome.error or "")
+        if outcome.stop_reason != "completed":
+            partial_text = f"\nIts text so far:\n{outcome.output}" if outcome.output else ""
+            raise ToolError(
+                f"The agent did not finish: {outcome.stop_reason}. {outcome.error or ''} "
+                f"What it changed is still in the workspace.{partial_text}"
+            )
+        return outcome.output or "The agent finished without an answer."
+
+    async def send_message(self, arguments: SendMessage, caller: Caller) -> str:
+        async with self._services.store.transaction():
+            me = self._services.sessions.header(caller.writer.session_id)
+            to = self._agent(me.parent_id if arguments.to == "parent" else arguments.to, me)
+            if to.parent_id != me.id and to.id != me.parent_id:
+                message = "You may message only your parent and your own children."
+                raise Refusal(Code.UNAUTHORIZED, message)
+            sender = Sender(me.id, me.label)
+            self._activations.deliver(to, MessageEvent(caller.key, arguments.text, sender))
+
+        if self._services.sessions.is_held(to.id):
+            return f"Stored for {to.id}. The user interrupted it, and only the user can wake it."
+        return f"Sent to {to.id}."
+
+    async def interrupt_agent(self, arguments: InterruptAgent, caller: Caller) -> str:
+        target = self._descendant(arguments.id, caller)
+        if target.lifecycle == "job":
+            await self._children.stop(target)
+        else:
+            await self._children.interrupt(target.id)
+        return self._describe([target.id])
+
+    async def list_agents(self, _: NoArguments, caller: Caller) -> str:
+        children = self._services.sessions.children(caller.writer.session_id)
+        return self._describe([child.id for child in children]) or "You have no agents."
+
+    async def wait(self, arguments: Wait, caller: Caller) -> str:
+        me, holds = caller.writer, self._services.holds
+        ids = [self._descendant(id, caller).id for id in arguments.ids]
+
+        headline = "Nothing is left to wait for. Any answers follow as notices."
+        with anyio.move_on_after(arguments.timeout) as timer:
+            while (
+                any(map(holds.is_live, ids)) if ids else holds.live_within(me.path, me.session_id)
+            ):
+                if self._services.inbox.has_urgent(me.session_id, notices=not ids):
+                    headline = "There is news, which follows."
+                    break
+                await self._services.store.changed()
+        if timer.cancelled_caught:
+            headline = "The time is up."
+        shown = ids or [hold.id for hold in holds.within(me.path) if hold.id != me.session_id]
+        return f"{headline}\n{self._describe(shown)}".strip()
+
+    def _agent(self, id: str | None, me: Header) -> Header:
+        if id and (header := self._services.sessions.find(id)):
+            return header
+        children = self._services.sessions.children(me.id)[-MOST_LISTED:]
+        known = ["parent"] * bool(me.parent_id) + [f"{c.id} ({c.label})" for c in children]
+        message = f"There is no such agent. You know: {', '.join(known) or 'nobody'}."
+        raise Refusal(Code.NOT_FOUND, message)
+
+    def _descendant(self, id: str, caller: Caller) -> Header:
+        me = self._services.sessions.header(caller.writer.session_id)
+        target = self._agent(id, me)
+        if me.id not in lineage(target.path)[:-1]:
+            raise Refusal(Code.UNAUTHORIZED, f"{id} is not one of your agents, or of theirs.")
+        return target
+
+    def _describe(self, ids: list[str]) -> str:
+        sessions = self._views.sessions(ids)
+        sessions.sort(key=lambda session: (session.status == "settled", -session.created_at))
+        lines = [
+            f"{s.id} {s.lifecycle}, {s.stop_reason or s.status}: {s.label}"
+            for s in sessions[:MOST_LISTED]
+        ]
+        more = [f"And {len(sessions) - MOST_LISTED} more."] * (len(sessions) > MOST_LISTED)
+        return "\n".join(lines + more)

@@ -1,0 +1,90 @@
+"""What the user can choose from: models, providers and agents."""
+
+import os
+from typing import Annotated
+
+from attrs import frozen
+
+from cadre.agent.services import Services
+from cadre.config.keys import SandboxMode
+from cadre.delegation.providers import ProviderInfo, Providers
+from cadre.errors import Code, Refusal
+from cadre.models.messages import ModelError
+
+
+@frozen
+class Describe:
+    pass
+
+
+@frozen
+class EndpointInfo:
+    name: str
+    key_variable: str | None
+    has_key: bool
+
+
+@frozen
+class AgentInfo:
+    name: str
+    description: str
+
+
+@frozen
+class WorkspaceInfo:
+    root: str
+    config_file: str
+    model: Annotated[str | None, "The default model, if it can be used."]
+    problem: Annotated[str | None, "Otherwise why not, and the fix."]
+    sandbox: SandboxMode
+    endpoints: tuple[EndpointInfo, ...]
+    providers: tuple[ProviderInfo, ...]
+    agents: tuple[AgentInfo, ...]
+
+
+@frozen
+class ListModels:
+    endpoint: str
+
+
+@frozen
+class ModelList:
+    models: Annotated[tuple[str, ...], "Each as ENDPOINT/MODEL."]
+
+
+class Choices:
+    def __init__(self, services: Services, providers: Providers) -> None:
+        self._services, self._providers = services, providers
+
+    async def describe(self, _: Describe) -> WorkspaceInfo:
+        """Says which model is set, and which endpoints, providers and agents there are."""
+        services = self._services
+        try:
+            model, problem = services.models.check(None), None
+        except Refusal as refusal:
+            model, problem = None, refusal.message
+
+        return WorkspaceInfo(
+            root=str(services.access.root),
+            config_file=str(services.settings.file),
+            model=model,
+            problem=problem,
+            sandbox=services.settings.current().sandbox,
+            endpoints=tuple(
+                EndpointInfo(name, e.api_key_env, bool(os.environ.get(e.api_key_env or "")))
+                for name, e in services.models.endpoints().items()
+            ),
+            providers=self._providers.all(),
+            agents=tuple(
+                AgentInfo(name, definition.description)
+                for name, definition in services.definitions.all().items()
+            ),
+        )
+
+    async def list_models(self, params: ListModels) -> ModelList:
+        """Asks an endpoint for its models."""
+        try:
+            names = await self._services.models.available(params.endpoint)
+        except ModelError as error:
+            raise Refusal(Code.INVALID_CONFIG, str(error)) from None
+        return ModelList(tuple(f"{params.endpoint}/{name}" for name in names))

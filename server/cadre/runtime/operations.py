@@ -1,0 +1,71 @@
+"""The table of operations that requests, commands and the CLI all call."""
+
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, get_type_hints
+
+from attrs import frozen
+
+from cadre.checkout.writers import Pause
+from cadre.errors import Code, Refusal, StoreFailure
+from cadre.wire.codec import camel
+from cadre.wire.fields import Json
+
+if TYPE_CHECKING:
+    from cadre.runtime.runtime import Runtime
+
+
+@frozen
+class Operation:
+    """An async method with one attrs class for its params. Its annotations are its protocol."""
+
+    method: Callable[[Any], Awaitable[Any]]
+
+    @cached_property
+    def types(self) -> tuple[Any, Any]:
+        """Of its params, and of its result."""
+        params, result = get_type_hints(self.method).values()
+        return params, result
+
+    async def call(self, params: Json) -> Json:
+        # Lua editors cannot tell an empty object from an empty list.
+        parsed = camel.parse({} if params in (None, []) else params, self.types[0])
+        try:
+            return camel.dump(await self.method(parsed))
+        except StoreFailure as failure:
+            raise Refusal(Code.STORE_FAILED, str(failure)) from failure
+        except Pause as pause:
+            raise Refusal(Code.INVALID_STATE, str(pause).strip()) from None
+
+
+def operations_of(runtime: "Runtime") -> dict[str, Operation]:
+    control, views, children = runtime.control, runtime.views, runtime.children
+    methods: dict[str, Callable[[Any], Awaitable[Any]]] = {
+        "session/create": control.create,
+        "session/get": views.get,
+        "session/wait": control.wait,
+        "session/list": views.list_sessions,
+        "session/events": views.list_events,
+        "session/pending": views.pending,
+        "session/send": control.send,
+        "session/interrupt": control.interrupt,
+        "session/stop": control.stop,
+        "session/resume": control.resume,
+        "session/configure": control.configure,
+        "session/delete": control.delete,
+        "session/watch": runtime.output.watch,
+        "session/unwatch": runtime.output.unwatch,
+        "content/get": views.content,
+        "subagent/run": children.run,
+        "subagent/startJob": children.start_job,
+        "subagent/startContinuable": children.start_continuable,
+        "job/wait": children.wait_for_job,
+        "job/cancel": children.cancel_job,
+        "job/list": children.list_jobs,
+        "approval/list": runtime.approvals.list,
+        "approval/answer": runtime.approvals.answer,
+        "workspace/describe": runtime.choices.describe,
+        "model/list": runtime.choices.list_models,
+        **runtime.checkout.operations(),
+    }
+    return {name: Operation(method) for name, method in methods.items()}

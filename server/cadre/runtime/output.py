@@ -1,0 +1,71 @@
+"""Follows the events and the streaming text of the sessions that someone watches."""
+
+from typing import Annotated
+
+from attrs import define, frozen
+
+from cadre.agent.drafts import Draft
+from cadre.agent.log import END_OF_LOG, Entry
+from cadre.agent.services import Services
+from cadre.agent.views import SessionRef, Views
+
+MOST_AT_ONCE = 1000
+
+
+@frozen
+class Output:
+    """Apply the fields in order. A reply's event replaces the text that streamed before it."""
+
+    session_id: str
+    events: Annotated[tuple[Entry, ...], "Logged since the last output, or since the watch began."]
+    reset: Annotated[bool, "Drop the text and reasoning that have streamed so far."]
+    reasoning: Annotated[str, "More of the reply that is streaming."]
+    text: str
+
+
+@define
+class _Watch:
+    seq: int
+    attempt: tuple[Draft, int] | None = None
+    texts: int = 0
+    reasonings: int = 0
+
+
+class Watches:
+    def __init__(self, services: Services, views: Views) -> None:
+        self._services, self._views = services, views
+        self._watches: dict[str, _Watch] = {}
+
+    async def watch(self, params: SessionRef) -> None:
+        """Streams a session's output from now on. Read what came before with `session/events`."""
+        id = self._services.sessions.header(params.session_id).id
+        last = self._services.log.page(id, END_OF_LOG, 1, backwards=True)
+        self._watches[id] = _Watch(last[0].seq if last else 0)
+
+    async def unwatch(self, params: SessionRef) -> None:
+        """Stops streaming a session's output."""
+        self._watches.pop(params.session_id, None)
+
+    def take(self) -> list[Output]:
+        """What is new since the last call. A slow reader costs no memory: the log waits for it."""
+        return [output for id in self._watches if (output := self._take(id))]
+
+    def _take(self, id: str) -> Output | None:
+        watch = self._watches[id]
+        events = self._views.entries(id, watch.seq, MOST_AT_ONCE)
+        watch.seq = events[-1].seq if events else watch.seq
+
+        draft = self._services.drafts.open.get(id) if len(events) < MOST_AT_ONCE else None
+        attempt = (draft, len(draft.wasted)) if draft else None
+        reset = attempt != watch.attempt and bool(watch.texts or watch.reasonings)
+        if attempt != watch.attempt:
+            watch.attempt, watch.texts, watch.reasonings = attempt, 0, 0
+
+        text = reasoning = ""
+        if draft:
+            text = "".join(draft.texts[watch.texts :])
+            reasoning = "".join(draft.reasonings[watch.reasonings :])
+            watch.texts, watch.reasonings = len(draft.texts), len(draft.reasonings)
+        if events or reset or text or reasoning:
+            return Output(id, tuple(events), reset, reasoning, text)
+        return None

@@ -1,0 +1,137 @@
+"""Opens a workspace and wires its parts together."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import anyio
+from anyio.abc import TaskStatus
+
+from cadre.agent.events import NoticeEvent
+from cadre.agent.header import Header
+from cadre.agent.overflow import reaching_overflow
+from cadre.agent.services import services_for
+from cadre.agent.views import Views
+from cadre.checkout.access import Access
+from cadre.checkout.checkout import Checkout
+from cadre.config.settings import Settings
+from cadre.delegation.activations import Activations
+from cadre.delegation.children import Children
+from cadre.delegation.control import Control
+from cadre.delegation.gate import Gate
+from cadre.delegation.live import Live
+from cadre.delegation.providers import Providers
+from cadre.delegation.tools import DelegationTools
+from cadre.errors import Refusal, StoreFailure
+from cadre.runtime.board import Board
+from cadre.runtime.choices import Choices
+from cadre.runtime.operations import operations_of
+from cadre.runtime.output import Watches
+from cadre.tools.approvals import Approvals
+from cadre.tools.files import file_tools
+from cadre.tools.search import Search
+from cadre.tools.shell import Shell
+from cadre.tools.tool import Tool
+from cadre.wire.fields import Json
+
+RETRY_SECONDS = 1
+
+logger = logging.getLogger(__name__)
+
+
+class Runtime:
+    """Making one touches nothing. Reads work at once; anything that starts work needs `run`."""
+
+    def __init__(self, root: Path, overrides: Json = None) -> None:
+        self.settings = settings = Settings(overrides)
+        self.access = access = Access(root, settings)
+        self.services = services = services_for(access, settings)
+        self.store = store = services.store
+        self.views = views = Views(services)
+
+        self.checkout = checkout = Checkout(access, store, services.holds, settings, self._tell)
+        self.approvals = Approvals(access.root, settings, store.announce)
+        self.shell = Shell(access, settings, self.approvals, checkout.command)
+        self.search = Search(access, settings)
+
+        self.live = live = Live(store, services.holds)
+        self.providers = providers = Providers(services, self._tools_for)
+        self.activations = activations = Activations(services, live, providers)
+        self.gate = gate = Gate(services, providers, activations, checkout.claims)
+        self.children = children = Children(services, live, gate, views, checkout)
+        self.control = Control(services, live, activations, gate, children, views, checkout)
+
+        self.output = Watches(services, views)
+        self.choices = Choices(services, providers)
+        self.operations = operations_of(self)
+        self._board = Board(self)
+
+        read, *writing = file_tools(checkout)
+        self._file_tools = [reaching_overflow(read, store), *writing, *self.search.tools()]
+        self._bash = {may_ask: self.shell.tool(may_ask) for may_ask in (True, False)}
+        self._delegation_tools = DelegationTools(services, gate, children, activations, views)
+
+    async def call(self, operation: str, params: Json = None) -> Json:
+        """Raises nothing but `Refusal`."""
+        return await self.operations[operation].call(params)
+
+    async def run(self, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
+        """Owns all work until `close`."""
+        try:
+            async with anyio.create_task_group() as background:
+                background.start_soon(self._warm_up)
+                background.start_soon(persist, self.checkout.run)
+                background.start_soon(persist, self._board.run)
+                await self.live.serve(task_status)
+                background.cancel_scope.cancel()
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.shell.aclose()
+                await self.services.models.aclose()
+            with suppress(StoreFailure):
+                self._board.finish()
+            self.store.close()
+
+    def close(self) -> None:
+        """Leaves live work interrupted. Call it before cancelling anything that holds a child."""
+        self.live.close()
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as tasks:
+            await tasks.start(self.run)
+            try:
+                yield
+            except Exception as error:
+                failure = error  # Raised below, where no exception group wraps it.
+            else:
+                return
+            finally:
+                self.close()
+        raise failure
+
+    async def _tools_for(self, header: Header) -> list[Tool[Any]]:
+        bash = self._bash[header.lifecycle == "root"]
+        return [*self._file_tools, bash, *self._delegation_tools.for_session(header)]
+
+    def _tell(self, session_id: str, message_id: str, text: str) -> None:
+        if header := self.services.sessions.find(session_id):
+            self.activations.deliver(header, NoticeEvent(message_id, text), wake=False)
+
+    async def _warm_up(self) -> None:
+        with suppress(Refusal):
+            await self.services.models.open(None)
+
+
+async def persist(follow: Callable[[], Awaitable[object]]) -> None:
+    """Keeps a follower of the database going through failures, which requests report anyway."""
+    while True:
+        try:
+            await follow()
+        except* (StoreFailure, Refusal):
+            pass
+        except* Exception:
+            logger.exception("%s failed", follow.__qualname__)
+        await anyio.sleep(RETRY_SECONDS)

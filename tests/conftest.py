@@ -1,0 +1,43 @@
+import functools
+import shutil
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from tests.support.machine import Machine
+from tests.support.model import ScriptedModel
+
+settings.register_profile("cadre", derandomize=True, deadline=None, database=None)
+settings.load_profile("cadre")
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+    assert model.violations == []
+
+
+@pytest.fixture
+async def machine(tmp_path, model):
+    machine = Machine(tmp_path, model)
+    yield machine
+    logs = [await editor.close() for editor in machine.editors]
+    assert "Traceback" not in "".join(logs), "".join(logs)
+
+
+@pytest.fixture
+async def editor(machine):
+    return await machine.editor()
+
+
+@functools.cache
+def sandbox_works():
+    probe = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "true"]
+    return shutil.which("bwrap") and subprocess.run(probe, capture_output=True).returncode == 0
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("sandbox") and not sandbox_works():
+        pytest.skip("needs a working bubblewrap: apt install bubblewrap")
