@@ -1,15 +1,30 @@
 """One workspace's checkout: wires its parts together, for the layers above."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
 
 from cadre.checkout.access import Access
-from cadre.checkout.claims import Claims
+from cadre.checkout.background import Bell, keep_running
+from cadre.checkout.branches import Branches
+from cadre.checkout.buffers import Buffers
+from cadre.checkout.cases import Cases
+from cadre.checkout.changes import Changes
+from cadre.checkout.claims import Claim, Claims
+from cadre.checkout.commands import Commands
 from cadre.checkout.files import Files
+from cadre.checkout.findings import Findings
+from cadre.checkout.git import Git
+from cadre.checkout.ledger import Ledger, by_file
+from cadre.checkout.overlaps import find_overlaps
+from cadre.checkout.reverts import Reverts
+from cadre.checkout.tracker import Tracker
+from cadre.checkout.verdicts import Tell, Verdicts
+from cadre.checkout.watcher import Watcher
 from cadre.checkout.writers import Writer
+from cadre.checkout.writes import Writes
 from cadre.config.settings import Settings
 from cadre.store.database import Store
 from cadre.store.holds import Holds
@@ -17,31 +32,115 @@ from cadre.store.holds import Holds
 
 class Checkout:
     def __init__(
-        self,
-        access: Access,
-        store: Store,
-        holds: Holds,
-        settings: Settings,
-        tell: Callable[[str, str, str], None],
+        self, access: Access, store: Store, holds: Holds, settings: Settings, tell: Tell
     ) -> None:
-        self.claims = Claims(access.root, store, holds)
-        self.files = Files(access)
+        def tell_if_there(session_id: str, notice_id: str, text: str) -> None:
+            if store.row("SELECT 1 FROM sessions WHERE id = ?", session_id):
+                tell(session_id, notice_id, text)
 
-    async def run(self) -> None:
-        await anyio.sleep_forever()
+        root, git, bell = access.root, Git(access), Bell()
+        self.claims = claims = Claims(root, store, holds)
+        self.buffers = buffers = Buffers(root, store, holds, bell)
+        self._branches = branches = Branches(store, git, buffers)
+        self._ledger = ledger = Ledger(store)
+        self._verdicts = verdicts = Verdicts(store, holds, git, claims, ledger, tell_if_there)
 
-    def command(self, writer: Writer) -> AbstractAsyncContextManager[object]:
-        return nullcontext()
+        commands = Commands(store, holds)
+        tracker = Tracker(access, store, git, claims, buffers, commands, ledger, verdicts)
+        writes = Writes(root, store, git, buffers, ledger, verdicts, tracker)
+        reverts = Reverts(access, store, buffers, branches, ledger, writes, tell_if_there)
+        cases = Cases(root, git, buffers, ledger, verdicts, writes)
+
+        self.files = Files(access, store, buffers, branches, ledger, writes)
+        self.changes = changes = Changes(root, store, ledger, tracker, writes, reverts)
+        self.findings = Findings(
+            root, claims, buffers, ledger, verdicts, cases, changes, reverts, bell
+        )
+        self.writes, self.reverts = writes, reverts
+
+        self._root, self._store, self._holds, self._tell = root, store, holds, tell_if_there
+        self._bell, self._tracker, self._watcher = bell, tracker, Watcher(root, buffers, tracker)
+        self._told: set[str] = set()
 
     def operations(self) -> dict[str, Callable[..., Awaitable[Any]]]:
-        return {}
+        return {
+            "changes/list": self.changes.listing,
+            "changes/agents": self.changes.agents,
+            "changes/diff": self.changes.diff,
+            "changes/texts": self.changes.texts,
+            "changes/planRevert": self.changes.plan_revert,
+            "changes/revert": self.changes.revert,
+            "changes/undoRevert": self.changes.undo_revert,
+            "changes/mergeView": self.changes.merge_view,
+            "claim/list": self.claims.listing,
+            "finding/list": self.findings.listing,
+            "finding/diff": self.findings.diff,
+            "finding/revert": self.findings.revert,
+            "finding/mergeView": self.findings.merge_view,
+            "finding/dismiss": self.findings.dismiss,
+        }
 
-    async def confirm_branch(self, root_session_id: str, confirmed: bool) -> None: ...
+    async def run(self) -> None:
+        """The background work, until it is cancelled. It does nothing while nothing is claimed."""
+        async with anyio.create_task_group() as tasks:
+            for task in (self._follow, self._watcher.run, self.buffers.share):
+                tasks.start_soon(keep_running, task)
 
-    async def adopt_branch(self, root_session_id: str) -> None: ...
+    @asynccontextmanager
+    async def command(self, writer: Writer) -> AsyncIterator[None]:
+        """Goes around a command that may write. On exit, its changes are in the ledger."""
+        await self._branches.require(writer)
+        async with self._tracker.command(writer):
+            yield
+
+    async def notice_save(self, file: str) -> None:
+        """Keeps what the user saved apart from what a running command does to the file next."""
+        await self._tracker.catch_up(file, await self.writes.current(file))
+
+    async def adopt_branch(self, root_session_id: str) -> None:
+        await self._branches.adopt(root_session_id)
+
+    async def confirm_branch(self, root_session_id: str, confirmed: bool) -> None:
+        await self._branches.resume(root_session_id, confirmed)
 
     async def mark(self) -> int:
-        raise NotImplementedError
+        """The present moment, for `changed_since`. It can be stored."""
+        return self._ledger.position()
 
     async def changed_since(self, mark: int) -> tuple[int, list[str]]:
-        raise NotImplementedError
+        """A new mark, and the files that agents' tools and commands have left different."""
+        files = by_file(self._ledger.since(mark))
+        changed = [file for file, own in files.items() if own[0].before != own[-1].after]
+        return self._ledger.position(), changed
+
+    async def _follow(self) -> None:
+        seen: tuple[list[Claim], bool, object] | None = None
+        while True:
+            claims = self.claims.live()
+            concerned = bool(claims) and self._takes_part()
+            state = (claims, concerned, self._verdicts.signature())
+            if state == seen:
+                await self._store.changed()
+                continue
+
+            self._bell.ring()
+            if seen is None or state[:2] != seen[:2]:
+                self._tracker.note_claims(claims)
+                self._watcher.follow(claims if concerned else [])
+                await self._announce_overlaps(claims if concerned else [])
+            seen = state
+
+    def _takes_part(self) -> bool:
+        """A command that only looks, such as `cadre list`, leaves the watching to others."""
+        ours = self._holds.server
+        return bool(self.buffers.editor) or any(h.server == ours for h in self._holds.within(""))
+
+    async def _announce_overlaps(self, claims: list[Claim]) -> None:
+        overlaps = find_overlaps(claims, self._root, self.claims.ignore_case)
+        if fresh := [overlap for overlap in overlaps if overlap.id not in self._told]:
+            async with self._store.transaction():
+                for overlap in fresh:
+                    for claim in overlap.claims:
+                        advice = f"You are {claim.label}. Use edit there, and keep others' changes."
+                        self._tell(claim.session_id, overlap.id, f"{overlap.message()} {advice}")
+        self._told = {overlap.id for overlap in overlaps}

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from attrs import frozen
@@ -32,6 +32,18 @@ class Claim:
     @property
     def title(self) -> str:
         return f"{self.label} ({self.task})" if self.task else self.label
+
+    def covers(self, file: str, ignore_case: bool) -> bool:
+        return any(covers(scope, file, ignore_case) for scope in self.scopes)
+
+
+@frozen
+class NoParams: ...
+
+
+@frozen
+class ClaimList:
+    claims: tuple[Claim, ...]
 
 
 class Claims:
@@ -73,12 +85,16 @@ class Claims:
             "WHERE task IS NULL ORDER BY number"
         )
         dead = {s for s in {row["server"] for row in rows} if s and not self._holds.alive(s)}
-        return [
-            Claim(id, session_id, label, path, tuple(json.loads(scopes)), task)
-            for _, id, session_id, label, path, scopes, task, server in rows
-            if server not in dead
-        ]
+        return [_claim(*row[1:-1]) for row in rows if row["server"] not in dead]
 
     def covering(self, file: str, claims: Sequence[Claim]) -> list[Claim]:
-        fold = self.ignore_case
-        return [c for c in claims if any(covers(scope, file, fold) for scope in c.scopes)]
+        return [claim for claim in claims if claim.covers(file, self.ignore_case)]
+
+    async def listing(self, params: NoParams) -> ClaimList:
+        """Lists the live claims of every agent in the workspace."""
+        return ClaimList(tuple(self.live()))
+
+
+@lru_cache(maxsize=1024)
+def _claim(id: str, session_id: str, label: str, path: str, scopes: str, task: str | None) -> Claim:
+    return Claim(id, session_id, label, path, tuple(json.loads(scopes)), task)

@@ -1,5 +1,6 @@
 """Reads a file as it is at one moment, and replaces it in one step."""
 
+import errno
 import os
 import secrets
 import stat
@@ -14,6 +15,9 @@ from cadre.store.blobs import digest
 
 LARGEST_FILE = 16 * 2**20
 """What tools read and edit, and the ledger holds."""
+
+LARGE = "large "
+"""Starts the digest of a version that was too large to read."""
 
 STAGED = ".cadre-staged-"
 NEW_FILE = stat.S_IFREG
@@ -40,11 +44,23 @@ def content_of(version: Version | None) -> bytes:
     return (version and version.content) or b""
 
 
+def name_of(path: Path, root: Path) -> str:
+    """Relative to the workspace, with forward slashes. Absolute if it is outside."""
+    return path.as_posix().removeprefix(root.as_posix().rstrip("/") + "/")
+
+
+def is_real(folder: Path) -> bool:
+    """Whether no link leads to it. A command may put one in a folder's place at any time."""
+    return os.path.realpath(folder) == str(folder)
+
+
 def status(path: Path | str) -> os.stat_result | None:
     try:
         return os.lstat(path)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+    except OSError as error:
+        if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
+            return None
+        raise
 
 
 def stamp(found: os.stat_result | None) -> str:
@@ -69,22 +85,31 @@ def load(path: Path, found: os.stat_result | None, limit: int = LARGEST_FILE) ->
     if not stat.S_ISREG(found.st_mode):
         return None
     if found.st_size > limit:
-        return Version(f"large {found.st_size} {found.st_mtime_ns}", found.st_mode)
+        return Version(f"{LARGE}{found.st_size} {found.st_mtime_ns}", found.st_mode)
     with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | _CAREFULLY)) as file:
         return Version.of(file.read(), found.st_mode)
 
 
 @contextmanager
-def staging(path: Path, version: Version | None) -> Iterator[tuple[Callable[[], None], ...]]:
+def staging(
+    path: Path, version: Version | None
+) -> Iterator[tuple[Callable[[], os.stat_result | None], Callable[[], None]]]:
     """Gives a slow step that prepares this version, and a quick one that puts it in place."""
     staged = path.with_name(STAGED + secrets.token_hex(8))
 
-    def prepare() -> None:
+    def require_real() -> None:
+        if not is_real(path.parent):
+            raise OSError(errno.ELOOP, "Its folder has been replaced by a link")
+
+    def prepare() -> os.stat_result | None:
+        require_real()
         if version:
             path.parent.mkdir(parents=True, exist_ok=True)
             _create(staged, version, status(path))
+        return status(staged)
 
     def commit() -> None:
+        require_real()
         if version:
             os.replace(staged, path)
         else:

@@ -114,7 +114,7 @@ def _normal_form(given: str, root: Path) -> str:
     while names and names[-1] in (".", ANY_DEPTH):
         names.pop()
     scope = "/".join(names)
-    if names and _has_extension(names[-1]) and (is_folder or os.path.isdir(root / scope)):
+    if names and has_extension(names[-1]) and (is_folder or os.path.isdir(root / scope)):
         return f"{scope}/{ANY_DEPTH}"
     return scope or ANY_DEPTH
 
@@ -124,13 +124,13 @@ def _invalid(scope: str, problem: str) -> Refusal:
     return Refusal(Code.INVALID_SCOPE, f"The write scope {scope!r} {problem}. {fix}")
 
 
-def _has_extension(name: str) -> bool:
+def has_extension(name: str) -> bool:
     return "." in name[1:]
 
 
 def _pattern(scope: str) -> list[str]:
     segments = scope.split("/")
-    closed = segments[-1] == ANY_DEPTH or _has_extension(segments[-1])
+    closed = segments[-1] == ANY_DEPTH or has_extension(segments[-1])
     return segments if closed else [*segments, ANY_DEPTH]
 
 

@@ -1,5 +1,7 @@
 """Who is changing the checkout."""
 
+from typing import Literal
+
 from attrs import frozen
 
 
@@ -9,6 +11,30 @@ class Writer:
     label: str
     path: str
     """The session ids from its root down to itself, each followed by a slash."""
+
+
+@frozen
+class Author:
+    """Everyone who could have made a change. With more than one, nobody knows which did."""
+
+    agents: tuple[Writer, ...] = ()
+    other: Literal["the user", "something outside Cadre"] | None = None
+
+    @property
+    def agent(self) -> Writer | None:
+        """The agent that certainly made it."""
+        return self.agents[0] if len(self.agents) == 1 and not self.other else None
+
+    @property
+    def title(self) -> str:
+        return " or ".join(filter(None, [*(agent.label for agent in self.agents), self.other]))
+
+    def includes(self, writer: Writer) -> bool:
+        return any(agent.session_id == writer.session_id for agent in self.agents)
+
+
+USER = Author(other="the user")
+OUTSIDE = Author(other="something outside Cadre")
 
 
 class Pause(Exception):

@@ -1,0 +1,70 @@
+"""Each file as it was last seen, so that what a command destroys can be brought back.
+
+Every server shares it, and whoever moves an entry on is the one who records that change.
+"""
+
+import posixpath
+from collections.abc import Iterable
+
+import anyio
+from attrs import frozen
+
+from cadre.checkout.disk import Version
+from cadre.store.database import Store
+from cadre.wire.codec import dumps
+
+LARGEST_COPY = 2**20
+PAGE = 2000
+
+
+@frozen
+class Entry:
+    seq: int
+    stamp: str
+    version: Version
+
+
+class Baseline:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._stamps: dict[str, dict[str, str]] = {}
+        self._position = 0
+
+    async def stamps(self) -> dict[str, dict[str, str]]:
+        """By folder and file. It may still name files whose entries are gone."""
+        first = self._store.value("SELECT min(seq) FROM baseline")
+        if first is None or first > self._position:
+            self._stamps, self._position = {}, 0
+
+        sql = "SELECT seq, file, stamp FROM baseline WHERE seq > ? ORDER BY seq LIMIT ?"
+        while rows := self._store.rows(sql, self._position, PAGE):
+            for _, file, stamp in rows:
+                self._stamps.setdefault(posixpath.dirname(file), {})[file] = stamp
+            self._position = rows[-1]["seq"]
+            await anyio.lowlevel.checkpoint()
+        return self._stamps
+
+    def known_stamp(self, file: str) -> str | None:
+        """As of the last call of `stamps`."""
+        return self._stamps.get(posixpath.dirname(file), {}).get(file)
+
+    def forget_stamp(self, file: str) -> None:
+        self._stamps.get(posixpath.dirname(file), {}).pop(file, None)
+
+    def entries(self, files: Iterable[str], content: bool = False) -> dict[str, Entry]:
+        rows = self._store.rows(
+            "SELECT file, seq, stamp, digest, mode, iif(?, content, NULL) FROM baseline "
+            "WHERE file IN (SELECT value FROM json_each(?))",
+            *(content, dumps(list(files))),
+        )
+        return {file: Entry(seq, stamp, Version(*version)) for file, seq, stamp, *version in rows}
+
+    def put(self, file: str, stamp: str, version: Version | None) -> None:
+        """Inside a transaction."""
+        if version is None:
+            self._store.execute("DELETE FROM baseline WHERE file = ?", file)
+            return
+        self._store.execute(
+            "REPLACE INTO baseline (file, stamp, digest, mode, content) VALUES (?, ?, ?, ?, ?)",
+            *(file, stamp, version.digest, version.mode, version.content),
+        )

@@ -1,0 +1,125 @@
+"""Follows the verdicts that stand: where their lines are now, and whether they are over."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from anyio.to_thread import run_sync
+from attrs import evolve, frozen
+
+from cadre.checkout import disk
+from cadre.checkout.buffers import Buffers
+from cadre.checkout.disk import Version, content_of
+from cadre.checkout.git import Git
+from cadre.checkout.ledger import Ledger
+from cadre.checkout.lines import Span, compare, follow, join, split
+from cadre.checkout.merge import Conflict, is_text, merge
+from cadre.checkout.text import fingerprint
+from cadre.checkout.verdicts import Case, Verdicts, identify
+from cadre.checkout.writes import Writes
+
+MOST_FOLLOWED = 30
+
+
+@frozen
+class Located:
+    """The cases of one author against one agent in one file."""
+
+    id: str
+    cases: tuple[Case, ...]
+    spans: tuple[Span, ...]
+
+
+class Cases:
+    def __init__(
+        self,
+        root: Path,
+        git: Git,
+        buffers: Buffers,
+        ledger: Ledger,
+        verdicts: Verdicts,
+        writes: Writes,
+    ) -> None:
+        self._root = root
+        self._git = git
+        self._buffers = buffers
+        self._ledger = ledger
+        self._verdicts = verdicts
+        self._writes = writes
+        self._located: dict[object, Located] = {}
+
+    async def located(self) -> list[Located]:
+        groups: dict[str, list[Case]] = {}
+        for case in await self._uncommitted():
+            groups.setdefault(identify(case.verdict), []).append(case)
+
+        located: dict[object, Located] = {}
+        for id, cases in groups.items():
+            file = cases[0].change.file
+            with suppress(OSError):
+                key = (*(case.number for case in cases), self._state(file))
+                if not (found := self._located.get(key)):
+                    current = await self._writes.current(file)
+                    loaded = [self._load(case) for case in cases[-MOST_FOLLOWED:]]
+                    spans = await run_sync(_locate, loaded, current)
+                    found = Located(id, tuple(cases), tuple(spans))
+                located[key] = found
+        self._located = located
+        return [found for found in located.values() if found.spans]
+
+    @property
+    def any_stand(self) -> bool:
+        return bool(self._located)
+
+    def _state(self, file: str) -> object:
+        found, document = disk.status(self._root / file), self._buffers.documents.get(file)
+        return found and disk.settled_stamp(found), document and document.unsaved
+
+    def _load(self, case: Case) -> Case:
+        before, after = map(self._ledger.load, (case.change.before, case.change.after))
+        return evolve(case, change=evolve(case.change, before=before, after=after))
+
+    async def _uncommitted(self) -> list[Case]:
+        cases = self._verdicts.standing()
+        head = self._git.head_moved() if cases else 0
+        if not (older := [case for case in cases if case.head != head]):
+            return cases
+
+        names = {case.change.file: f"HEAD:./{case.change.file}" for case in older}
+        contents = await run_sync(self._git.contents, list(names.values()))
+        committed = []
+        for case in older:
+            file = case.change.file
+            with suppress(OSError):
+                sides = [self._ledger.load(case.change.after), await self._writes.current(file)]
+                if _is_among(contents.get(names[file]), sides):
+                    committed.append(case)
+        await self._verdicts.close(committed, older, head)
+        return [case for case in cases if case not in committed]
+
+
+def _is_among(content: bytes | None, versions: Sequence[Version | None]) -> bool:
+    if content is None:
+        return None in versions
+    return any(v and fingerprint(content_of(v)) == fingerprint(content) for v in versions)
+
+
+def _locate(cases: Sequence[Case], current: Version | None) -> list[Span]:
+    """Nothing for a change that has been undone by hand."""
+    if cases[0].change.before == current:
+        return []
+    lines = split(content_of(current))
+    spans: list[Span] = []
+    for case in cases:
+        before, after = case.change.before, case.change.after
+        if after is None and current is not None:
+            continue
+        with suppress(Conflict):
+            if current != after and merge(after, current, before) == current:
+                continue
+        if is_text(after) and is_text(current):
+            written = [(start, end) for start, end in case.verdict.spans]
+            spans += follow(written, compare(split(content_of(after)), lines))
+        else:
+            spans.append((0, 0))
+    return join(spans)

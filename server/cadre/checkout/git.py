@@ -1,0 +1,151 @@
+"""What git knows about the checkout. It only reads, and without a repository it knows nothing."""
+
+import hashlib
+import os
+import subprocess
+import time
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from attrs import frozen
+
+from cadre.checkout.access import Access
+from cadre.checkout.disk import LARGEST_FILE, Version
+
+BLOB = "git "
+"""Starts the digest of a version whose content is left with git."""
+
+MOST_PATHSPECS = 50
+PATIENCE_SECONDS = 60
+INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_", "SYSTEMROOT", "USERPROFILE")
+"""Enough of the environment for git to find its config, and no keys."""
+
+
+@frozen
+class Indexed:
+    blob: str
+    clean: bool
+    size: int | None
+    """Filters and line-end conversion make a clean file differ from its blob, and so in size."""
+
+
+class Git:
+    """`index`, `tracked` and `contents` run git, so they belong in a thread."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+        self._folder: Path | None = None
+
+    def folder(self) -> Path | None:
+        if not (self._folder and self._folder.exists()):
+            self._folder = _find(self._access.root)
+        return self._folder
+
+    def branch(self) -> str | None:
+        """The branch's name, or the commit if HEAD is detached."""
+        with suppress(OSError):
+            if folder := self.folder():
+                head = (folder / "HEAD").read_bytes().decode(errors="replace").strip()
+                return head.removeprefix("ref: ").removeprefix("refs/heads/")
+        return None
+
+    def head_moved(self) -> int:
+        """When the last commit, checkout, pull, stash or reset ended, in nanoseconds."""
+        return max(self._modified("logs/HEAD"), self._modified("HEAD"))
+
+    def is_busy(self) -> bool:
+        """Git rewrites files under its index lock, and moves HEAD just after it lets go."""
+        now = time.time_ns()
+        locked, written = self._modified("index.lock"), self._modified("index")
+        return abs(now - locked) < 10**10 or (
+            abs(now - written) < 10**8 and self.head_moved() < written
+        )
+
+    def tracked(self) -> list[str]:
+        return _names(self._run("ls-files", "-z"))
+
+    def index(self, files: Collection[str]) -> dict[str, Indexed]:
+        """The entries of those of these files that git tracks."""
+        pathspecs = files if len(files) <= MOST_PATHSPECS else ()
+        blobs = {}
+        for entry in _names(self._run("ls-files", "--stage", "-v", "-z", "--", *pathspecs)):
+            details, file = entry.split("\t", 1)
+            tag, _, blob, _ = details.split()
+            if tag == "H" and file in files:  # Git does not look at files with other tags.
+                blobs[file] = blob
+        if not blobs:
+            return {}
+
+        options = ("--name-only", "--relative", "--ignore-submodules", "-z")
+        changed = self._run("diff-files", *options, "--", *pathspecs)
+        dirty = blobs.keys() if changed is None else set(_names(changed))
+        sizes = self._sizes(list(blobs.values()))
+        return {
+            file: Indexed(blob, file not in dirty, sizes.get(blob)) for file, blob in blobs.items()
+        }
+
+    def contents(self, objects: Sequence[str]) -> dict[str, bytes]:
+        """Blobs by id or as `HEAD:./file`, without those that are missing or too large."""
+        sizes = self._sizes([name for name in objects if "\n" not in name])
+        wanted = [name for name, size in sizes.items() if size <= LARGEST_FILE]
+        output = (wanted and self._run("cat-file", "--batch", lines=wanted)) or b""
+        contents, at = {}, 0
+        for name in wanted if output else ():
+            at = output.index(b"\n", at) + 1
+            contents[name] = output[at : at + sizes[name]]
+            at += sizes[name] + 1
+        return contents
+
+    def _sizes(self, objects: Sequence[str]) -> dict[str, int]:
+        check = ("cat-file", "--buffer", "--batch-check=%(objectsize)")
+        answers = ((objects and self._run(*check, lines=objects)) or b"").split(b"\n")
+        pairs = zip(objects, answers, strict=False)
+        return {name: int(size) for name, size in pairs if size.isdigit()}
+
+    def _modified(self, name: str) -> int:
+        with suppress(OSError):
+            if folder := self.folder():
+                return os.stat(folder / name).st_mtime_ns
+        return 0
+
+    def _run(self, *arguments: str, lines: Sequence[str] = ()) -> bytes | None:
+        if not self.folder() or not (git := self._access.program("git")):
+            return None
+        inherited = {k: v for k, v in os.environ.items() if k.startswith(INHERITED)}
+        try:
+            return subprocess.run(
+                [git, "--literal-pathspecs", "-c", "core.fsmonitor=false", *arguments],
+                cwd=self._access.root,
+                env=inherited | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"},
+                input="".join(f"{line}\n" for line in lines).encode(),
+                capture_output=True,
+                timeout=PATIENCE_SECONDS,
+                check=True,
+            ).stdout
+        except (OSError, subprocess.SubprocessError):
+            return None
+
+
+def is_same(known: Version | None, found: Version | None) -> bool:
+    """Compares versions, of which the first may be one of git's."""
+    if not (known and found and known.digest.startswith(BLOB) and found.content is not None):
+        return known == found
+    blob = known.digest.removeprefix(BLOB)
+    header = b"blob %d\0" % len(found.content)
+    hashed = hashlib.new("sha1" if len(blob) == 40 else "sha256", header + found.content)
+    return known.mode == found.mode and hashed.hexdigest() == blob
+
+
+def _names(output: bytes | None) -> list[str]:
+    return (output or b"").decode(errors="replace").split("\0")[:-1]
+
+
+def _find(root: Path) -> Path | None:
+    for top in (root, *root.parents):
+        folder = top / ".git"
+        if os.path.isfile(folder):  # In a worktree or a submodule, it names the real folder.
+            folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
+        if os.path.isfile(folder / "HEAD"):
+            return folder
+    return None

@@ -1,0 +1,120 @@
+"""Reads the files that a survey found changed. All of it belongs in a thread."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cache
+from os import stat_result
+from pathlib import Path
+
+from attrs import evolve, frozen
+
+from cadre.checkout import disk
+from cadre.checkout.baseline import LARGEST_COPY, Entry
+from cadre.checkout.disk import LARGEST_FILE, Version
+from cadre.checkout.git import BLOB, Git, Indexed, is_same
+from cadre.checkout.ledger import Change
+
+BATCH_FILES = 200
+BATCH_BYTES = 8 * 2**20
+
+
+@frozen
+class Sighting:
+    file: str
+    found: stat_result | None
+    stamp: str
+    version: Version | None
+    differs: bool
+    """From its entry in the baseline."""
+    when: int
+    by_git: bool
+    """It is as git has it, and HEAD has moved since it changed: a checkout, pull or stash."""
+
+
+@frozen
+class Lookout:
+    """What is known about one survey's files before they are read."""
+
+    root: Path
+    surveyed: Mapping[str, stat_result | None]
+    index: Mapping[str, Indexed]
+    head_moved: int
+    news_since: float
+    """A file that has no entry and is older than this is only being met for the first time."""
+
+    def batches(self) -> Iterator[list[str]]:
+        batch: list[str] = []
+        size = 0
+        for file in sorted(self.surveyed):
+            found = self.surveyed[file]
+            batch.append(file)
+            size += found.st_size if found and found.st_size <= LARGEST_FILE else 0
+            if len(batch) == BATCH_FILES or size > BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+        if batch:
+            yield batch
+
+    def look(self, files: list[str], entries: Mapping[str, Entry]) -> list[Sighting]:
+        is_real = cache(lambda folder: disk.is_real(self.root / folder))
+        sightings = []
+        for file in files:
+            with suppress(
+                OSError
+            ):  # It cannot be read, or went as we looked: the next survey sees.
+                reachable = is_real(file.rpartition("/")[0])
+                found = disk.status(f"{self.root}/{file}") if reachable else None
+                sightings.append(self._sight(file, found, entries.get(file)))
+        return sightings
+
+    def before(self, sighting: Sighting, entry: Entry | None) -> Version | None:
+        if entry:
+            return entry.version
+        indexed = self.index.get(sighting.file)
+        if indexed and sighting.version:
+            return Version(BLOB + indexed.blob, sighting.version.mode)
+        return None
+
+    def _sight(self, file: str, found: stat_result | None, entry: Entry | None) -> Sighting:
+        stamp = disk.settled_stamp(found) if found else ""
+        when = changed_at(self.root, file, found)
+        indexed = self.index.get(file)
+        as_in_git = indexed is None if found is None else bool(indexed and indexed.clean)
+        by_git = as_in_git and when <= self.head_moved
+
+        is_news = (
+            not entry.version.digest.startswith(disk.LARGE) if entry else when >= self.news_since
+        )
+        unmoved = disk.stamp(found) == disk.stamp(self.surveyed[file])
+        with_git = as_in_git and unmoved and not is_news
+        if with_git and found and indexed and indexed.size == found.st_size:
+            version = Version(BLOB + indexed.blob, found.st_mode)
+            return Sighting(file, found, stamp, version, True, when, by_git)
+
+        loaded = disk.load(self.root / file, found, LARGEST_FILE if is_news else LARGEST_COPY)
+        differs = not is_same(entry.version if entry else None, loaded)
+        kept = loaded if differs or not entry else entry.version
+        return Sighting(file, found, stamp, kept, differs, when, by_git)
+
+
+def changed_at(root: Path, file: str, found: stat_result | None) -> int:
+    """For a file that is gone, when the nearest folder that is left changed."""
+    while found is None and file:
+        file = file.rpartition("/")[0]
+        with suppress(OSError):
+            found = disk.status(root / file)
+    return found.st_ctime_ns if found else 0
+
+
+def with_content(git: Git, changes: list[Change]) -> list[Change]:
+    """The ledger keeps its own copy of what git had, since git may prune it."""
+    sides = [side for change in changes for side in (change.before, change.after) if side]
+    blobs = [side.digest.removeprefix(BLOB) for side in sides if side.digest.startswith(BLOB)]
+    contents = git.contents(blobs)
+
+    def fill(version: Version | None) -> Version | None:
+        content = contents.get(version.digest.removeprefix(BLOB)) if version else None
+        return Version.of(content, version.mode) if version and content is not None else version
+
+    filled = (evolve(c, before=fill(c.before), after=fill(c.after)) for c in changes)
+    return [change for change in filled if change.before != change.after]

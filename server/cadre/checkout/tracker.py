@@ -1,0 +1,253 @@
+"""Puts the changes that no file tool made into the ledger, and never guesses who made them.
+
+The checkout is swept before and after each command. So whatever a sweep finds was done while
+exactly the commands that are running now were running.
+"""
+
+import math
+import time
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+from os import stat_result
+
+import anyio
+from anyio.to_thread import run_sync
+from attrs import evolve
+
+from cadre.checkout import disk
+from cadre.checkout.access import Access
+from cadre.checkout.baseline import Baseline, Entry
+from cadre.checkout.buffers import Buffers
+from cadre.checkout.claims import Claim, Claims
+from cadre.checkout.commands import Commands, Suspects
+from cadre.checkout.disk import Version
+from cadre.checkout.git import Git, is_same
+from cadre.checkout.ledger import Change, Ledger
+from cadre.checkout.rules import Verdict
+from cadre.checkout.sightings import Lookout, Sighting, changed_at, with_content
+from cadre.checkout.tree import Survey, Tree
+from cadre.checkout.verdicts import Verdicts
+from cadre.checkout.writers import OUTSIDE, USER, Writer
+from cadre.store.database import Store
+
+SAVE_SECONDS = 0.06
+"""How long a file may be missing or empty in the middle of an editor's save."""
+
+
+class Tracker:
+    def __init__(
+        self,
+        access: Access,
+        store: Store,
+        git: Git,
+        claims: Claims,
+        buffers: Buffers,
+        commands: Commands,
+        ledger: Ledger,
+        verdicts: Verdicts,
+    ) -> None:
+        self.baseline = Baseline(store)
+        self._access = access
+        self._store = store
+        self._git = git
+        self._claims = claims
+        self._buffers = buffers
+        self._commands = commands
+        self._ledger = ledger
+        self._verdicts = verdicts
+        self._tree = Tree(access, git)
+        self._lock = anyio.Lock(fast_acquire=True)
+        self._swept = -math.inf
+        self._claimed_since: dict[str, int] = {}
+
+    def note_claims(self, claims: list[Claim]) -> None:
+        """A change that is older than a claim did not intrude on it, however late it is found."""
+        now = time.time_ns()
+        self._claimed_since = {c.id: self._claimed_since.get(c.id, now) for c in claims}
+
+    @asynccontextmanager
+    async def command(self, writer: Writer) -> AsyncIterator[None]:
+        async with self._swept_clean():
+            number = await self._commands.start(writer)
+        try:
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                try:
+                    async with self._swept_clean():
+                        pass
+                finally:
+                    await self._commands.end(number)
+
+    async def recover(self) -> None:
+        """Records what commands did whose server died under them."""
+        if self._commands.cut_short():
+            async with self._swept_clean():
+                pass
+
+    async def sweep(
+        self, wanted: Callable[[str], bool], dirty: Collection[str] | None
+    ) -> list[str]:
+        """For the watcher. Returns the wanted folders that exist and are not ignored."""
+        await self.recover()
+        async with self._lock:
+            survey = await self._survey(wanted, dirty)
+            changed, folders = survey.changed, survey.folders
+            emptied = (file for file, found in changed.items() if not (found and found.st_size))
+            if any(map(self.baseline.known_stamp, emptied)):
+                await anyio.sleep(SAVE_SECONDS)
+                # A command may have moved the file to a folder that nobody watches.
+                again = await self._survey(None if self._commands.suspects() else wanted, None)
+                changed = again.changed
+            await self._absorb(changed)
+            return folders
+
+    async def catch_up(self, file: str, version: Version | None) -> None:
+        """Makes sure that what led to this version is in the ledger, if it is anyone's concern."""
+        if not (self._commands.suspects() or self._claimed_since):
+            return
+        entry = self.baseline.entries([file]).get(file)
+        if (
+            is_same(entry.version, version)
+            if entry
+            else not (version and self._commands.suspects())
+        ):
+            return
+        async with self._lock:
+            await self._absorb({file: disk.status(self._access.root / file)})
+
+    @asynccontextmanager
+    async def _swept_clean(self) -> AsyncIterator[None]:
+        asked = time.monotonic()
+        async with self._lock:
+            if self._swept <= asked:  # Commands that queue up share one sweep.
+                started, cut_short = time.monotonic(), self._commands.cut_short()
+                await self._absorb((await self._survey(None, None)).changed)
+                await self._commands.end(*cut_short)
+                self._swept = started
+            yield
+
+    async def _survey(
+        self, wanted: Callable[[str], bool] | None, dirty: Collection[str] | None
+    ) -> Survey:
+        while True:
+            survey = await run_sync(self._tree.survey, await self.baseline.stamps(), wanted, dirty)
+            if not (survey.changed and self._git.is_busy()):
+                return survey
+            while self._git.is_busy():
+                await anyio.sleep(0.02)
+            dirty = None
+
+    async def _absorb(self, changed: dict[str, stat_result | None]) -> None:
+        if not changed:
+            return
+        twins = self._renames(changed)
+        suspects = self._commands.suspects()
+        since = min([*self._claimed_since.values(), suspects.since if suspects else math.inf])
+        lookout = await run_sync(self._lookout, changed, since)
+
+        verdicts: list[tuple[int, Verdict]] = []
+        for batch in lookout.batches():
+            verdicts += await self._absorb_batch(lookout, batch, twins)
+        if verdicts:
+            async with self._store.transaction():
+                self._verdicts.keep(verdicts)
+
+    async def _absorb_batch(
+        self, lookout: Lookout, files: list[str], twins: dict[str, str]
+    ) -> list[tuple[int, Verdict]]:
+        entries = self.baseline.entries(files, content=True)
+        sightings = await run_sync(lookout.look, files, entries)
+
+        # Asked only after the files are read: a command that began or ended in between was swept
+        # by its own server, which moved the entries on, and then this batch leaves them alone.
+        suspects, claims, branch = (
+            self._commands.suspects(),
+            self._claims.live(),
+            self._git.branch(),
+        )
+        changes = []
+        for sighting in sightings:
+            entry, twin = entries.get(sighting.file), twins.get(sighting.file)
+            if change := self._attribute(lookout, sighting, entry, twin, suspects, claims):
+                changes.append(evolve(change, branch=branch))
+        if changes:
+            changes = await run_sync(with_content, self._git, changes)
+        judged = {
+            change.file: (change, verdicts)
+            for change, verdicts in zip(changes, await self._verdicts.judge(changes), strict=True)
+        }
+
+        kept: list[tuple[int, Verdict]] = []
+        async with self._store.transaction():
+            current = self.baseline.entries(files)
+            for sighting in sightings:
+                file = sighting.file
+                if current.get(file) != entries.get(file):
+                    continue
+                self.baseline.put(file, sighting.stamp, sighting.version)
+                if sighting.version is None:
+                    self.baseline.forget_stamp(file)
+                if file in judged and (seq := self._ledger.record(judged[file][0])):
+                    kept += [(seq, verdict) for verdict in judged[file][1]]
+                    self._buffers.expect(file, sighting.version)
+        return kept
+
+    def _attribute(
+        self,
+        lookout: Lookout,
+        sighting: Sighting,
+        entry: Entry | None,
+        twin: str | None,
+        suspects: Suspects | None,
+        claims: list[Claim],
+    ) -> Change | None:
+        """`None` if the change concerns no agent."""
+        file, after = sighting.file, sighting.version
+        # An old file without an entry is not new: it has only stopped being ignored.
+        if not sighting.differs or not (entry or twin or sighting.when >= lookout.news_since):
+            return None
+        by_user = self._buffers.saved_by_user(file, sighting.found, after)
+
+        if suspects and not by_user and (entry or twin or sighting.when >= suspects.since):
+            author = suspects.author
+            author = evolve(author, other=OUTSIDE.other) if sighting.by_git else author
+            before = entry.version if entry else None
+            return Change(file, author, before, after, author.agents[0].session_id, twin=twin)
+
+        intruded = (
+            claim
+            for claim in claims
+            if sighting.when >= self._claimed_since.get(claim.id, math.inf)
+            and claim.covers(file, self._claims.ignore_case)
+        )
+        if sighting.by_git or not (claim := next(intruded, None)):
+            return None
+        before = lookout.before(sighting, entry)
+        if by_user and (last := self._ledger.last(file)) and last.in_buffer:
+            before = self._ledger.load(last.after)  # The save carries an agent's edit with it.
+        return Change(
+            file, USER if by_user else OUTSIDE, before, after, claim.session_id, twin=twin
+        )
+
+    def _lookout(self, changed: dict[str, stat_result | None], news_since: float) -> Lookout:
+        root, head_moved = self._access.root, self._git.head_moved()
+        needs_git = any(
+            not self.baseline.known_stamp(file) or changed_at(root, file, found) <= head_moved
+            for file, found in changed.items()
+        )
+        index = self._git.index(changed) if needs_git else {}
+        return Lookout(root, changed, index, head_moved, news_since)
+
+    def _renames(self, changed: dict[str, stat_result | None]) -> dict[str, str]:
+        """Each old name to the new one, and back."""
+        gone = {
+            stamp.partition("/")[0]: file
+            for file, found in changed.items()
+            if found is None and (stamp := self.baseline.known_stamp(file))
+        }
+        twins: dict[str, str] = {}
+        for file, found in changed.items() if gone else ():
+            if found and (old := gone.get(disk.stamp(found).partition("/")[0])):
+                twins |= {old: file, file: old}
+        return twins

@@ -1,0 +1,110 @@
+"""Code actions and code lenses."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from lsprotocol import types
+
+from cadre.checkout.checkout import Checkout
+from cadre.checkout.findings import Finding
+from cadre.lsp.checkout.diagnostics import Diagnostics
+from cadre.lsp.checkout.documents import Documents
+from cadre.lsp.checkout.positions import lines_of
+from cadre.lsp.checkout.review import REVERT, SHOW_DIFF
+from cadre.store.holds import Holds
+
+_TODO = re.compile(r"(?:#|//|/\*|--|;|%|\*|\"\"\")\s*((?:TODO|FIXME)\b.*)")
+_COMMENT_END = re.compile(r"(?:\*/|-->|\"\"\")$")
+LONGEST_LINE = 2000
+
+
+class Actions:
+    def __init__(
+        self, checkout: Checkout, holds: Holds, documents: Documents, diagnostics: Diagnostics
+    ) -> None:
+        self._checkout = checkout
+        self._holds = holds
+        self._documents = documents
+        self._diagnostics = diagnostics
+
+    def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+        if not (file := self._documents.file(params.text_document.uri)):
+            return []
+        fixes: dict[str, types.CodeAction] = {}
+        for diagnostic, finding in self._diagnostics.at(file, params.range):
+            for command in self._fixes(finding):
+                kind = types.CodeActionKind.QuickFix
+                fix = types.CodeAction(command.title, kind, [diagnostic], command=command)
+                fixes.setdefault(command.title, fix)
+
+        others = [*self._undo(file), *self._delegate(file, params.range.start.line)]
+        kind = types.CodeActionKind.QuickFix
+        return [*fixes.values(), *(types.CodeAction(c.title, kind, command=c) for c in others)]
+
+    def lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
+        file, claims = self._documents.file(params.text_document.uri), self._checkout.claims
+        top = types.Range(types.Position(0, 0), types.Position(0, 0))
+        return [
+            types.CodeLens(
+                top, _command(f"{c.title} works here", SHOW_DIFF, sessionId=c.session_id)
+            )
+            for c in (claims.covering(file, claims.live()) if file else ())
+        ]
+
+    def _fixes(self, finding: Finding) -> Iterator[types.Command]:
+        if author := finding.author:
+            yield _command(f"Show the diff of what {author} did", SHOW_DIFF, findingId=finding.id)
+            yield _command(f"Revert what {author} did to this file", REVERT, findingId=finding.id)
+            if writer := finding.writer_id:
+                yield _command(f"Revert everything that {author} did", REVERT, sessionId=writer)
+
+        working = self._holds.live_ids()
+        claiming = {claim.session_id for claim in self._checkout.claims.live()}
+        for agent in finding.agents:
+            id, name, path = agent.session_id, agent.label, finding.path
+            if not author and path and self._checkout.changes.has_changed(id, path):
+                yield _command(
+                    f"Show the diff of what {name} did", SHOW_DIFF, sessionId=id, path=path
+                )
+                yield _command(
+                    f"Revert what {name} did to this file", REVERT, sessionId=id, path=path
+                )
+            if id in working | claiming:
+                text = _message(finding)
+                yield _command(
+                    f"Message {name} about this", "cadre.session.send", sessionId=id, text=text
+                )
+            if id in working:
+                yield _command(f"Interrupt {name}", "cadre.session.interrupt", sessionId=id)
+        yield _command(f"Dismiss this {finding.code}", "cadre.finding.dismiss", id=finding.id)
+
+    def _undo(self, file: str) -> Iterator[types.Command]:
+        if session_id := self._checkout.changes.reverted_in(file):
+            yield _command("Undo the last revert", "cadre.changes.undoRevert", sessionId=session_id)
+
+    def _delegate(self, file: str, line: int) -> Iterator[types.Command]:
+        document = self._checkout.buffers.documents.get(file)
+        text = "".join(lines_of(document.text)[line : line + 1]) if document else ""
+        if not os.path.isabs(file) and (found := _TODO.search(text[:LONGEST_LINE])):
+            todo = _COMMENT_END.sub("", found[1].strip()).strip()
+            yield _command(
+                "Delegate this TODO to an agent",
+                "cadre.subagent.startJob",
+                prompt=f"Do what this comment at {file}:{line + 1} asks, then remove it:\n{todo}",
+                label=todo[:60],
+                writeScopes=[file],
+            )
+
+
+def _message(finding: Finding) -> str:
+    if finding.code == "claimed-file":
+        return f"I have {finding.path} open and may edit it. Read it again before you change it."
+    return (
+        f"Please sort this out before you go on: {finding.message} "
+        "Read the files as they are now, and keep the changes of others."
+    )
+
+
+def _command(title: str, name: str, **params: object) -> types.Command:
+    return types.Command(title=title, command=name, arguments=[params])

@@ -1,0 +1,145 @@
+"""Publishes the findings as diagnostics, for each file only when they have changed."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from anyio.to_thread import run_sync
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from cadre.checkout import disk
+from cadre.checkout.checkout import Checkout
+from cadre.checkout.claims import Claim
+from cadre.checkout.findings import Finding
+from cadre.checkout.text import decode
+from cadre.lsp.checkout.documents import Documents
+from cadre.lsp.checkout.positions import lines_of
+from cadre.runtime.board import BOARD, claim_lines
+
+SEVERITIES = {
+    "write-collision": types.DiagnosticSeverity.Error,
+    "claimed-file": types.DiagnosticSeverity.Information,
+}
+MOST_RELATED = 8
+REST_SECONDS = 0.01
+
+
+class Diagnostics:
+    def __init__(
+        self, server: LanguageServer, root: Path, checkout: Checkout, documents: Documents
+    ) -> None:
+        self._server = server
+        self._root = root
+        self._checkout = checkout
+        self._documents = documents
+        self._board = f".cadre/{BOARD}"
+        self._published: dict[str, list[types.Diagnostic]] = {}
+        self._made: dict[str, tuple[object, list[tuple[types.Diagnostic, Finding]]]] = {}
+        self._lenses: list[Claim] = []
+
+    def at(self, file: str, range: types.Range) -> list[tuple[types.Diagnostic, Finding]]:
+        return [
+            (diagnostic, finding)
+            for diagnostic, finding in self._made.get(file, (None, []))[1]
+            if diagnostic.range.start.line <= range.end.line
+            and range.start.line <= diagnostic.range.end.line
+        ]
+
+    async def run(self) -> None:
+        while True:
+            await self._publish()
+            await anyio.sleep(REST_SECONDS)
+            await self._checkout.findings.changed()
+
+    async def _publish(self) -> None:
+        findings = await self._checkout.findings.current()
+        claims = self._checkout.claims.live()
+        board = claim_lines(claims) if findings else {}
+        titles = {claim.id: claim.title for claim in claims}
+
+        by_file: dict[str, list[Finding]] = {}
+        for finding in findings:
+            by_file.setdefault(finding.path or self._board, []).append(finding)
+        self._made = {f: await self._make(f, own, board, titles) for f, own in by_file.items()}
+
+        published = {
+            self._documents.uri(file): [diagnostic for diagnostic, _ in made]
+            for file, (_, made) in self._made.items()
+        }
+        for uri in published.keys() | self._published.keys():
+            if published.get(uri) != self._published.get(uri):
+                params = types.PublishDiagnosticsParams(uri, published.get(uri, []))
+                self._server.text_document_publish_diagnostics(params)
+        self._published = published
+        self._refresh_lenses(claims)
+
+    async def _make(
+        self, file: str, findings: list[Finding], board: dict[str, int], titles: dict[str, str]
+    ) -> tuple[object, list[tuple[types.Diagnostic, Finding]]]:
+        document = self._checkout.buffers.documents.get(file)
+        stamp, content = None, b""
+        with suppress(OSError):
+            stamp = disk.stamp(disk.status(self._root / file))
+        inputs = (findings, board, titles, stamp, document and document.text)
+        if file in self._made and self._made[file][0] == inputs:
+            return self._made[file]
+
+        with suppress(OSError):
+            content = disk.content_of(await self._checkout.writes.current(file))
+        lines = await run_sync(lambda: lines_of(decode(content)))
+        made = [
+            (self._diagnostic(finding, range, board, titles), finding)
+            for finding in findings
+            for range in self._ranges(finding, lines, board)
+        ]
+        return inputs, made
+
+    def _ranges(
+        self, finding: Finding, lines: list[str], board: dict[str, int]
+    ) -> list[types.Range]:
+        if finding.path is None:
+            return [_whole_line(board[claim]) for claim in finding.claims if claim in board]
+        last = max(len(lines) - 1 - (not lines[-1]), 0)
+        end_of = self._documents.positions.end_of
+        return [
+            types.Range(
+                types.Position(min(span.first, last), 0), end_of(lines, min(span.last, last))
+            )
+            for span in finding.lines
+        ]
+
+    def _diagnostic(
+        self, finding: Finding, range: types.Range, board: dict[str, int], titles: dict[str, str]
+    ) -> types.Diagnostic:
+        related = [
+            (self._board, _whole_line(board[claim]), f"The claim of {titles[claim]}")
+            for claim in finding.claims[:MOST_RELATED]
+            if claim in board
+        ]
+        if finding.code == "write-collision" and finding.path:
+            related.append((finding.path, range, f"{finding.agents[0].label} had written here"))
+        return types.Diagnostic(
+            range,
+            finding.message,
+            SEVERITIES.get(finding.code, types.DiagnosticSeverity.Warning),
+            code=finding.code,
+            source="cadre",
+            data={"id": finding.id},
+            related_information=[
+                types.DiagnosticRelatedInformation(types.Location(self._documents.uri(f), at), text)
+                for f, at, text in related
+            ],
+        )
+
+    def _refresh_lenses(self, claims: list[Claim]) -> None:
+        workspace = self._server.client_capabilities.workspace
+        can_refresh = workspace and workspace.code_lens and workspace.code_lens.refresh_support
+        if can_refresh and claims != self._lenses and self._checkout.buffers.documents:
+            self._server.workspace_code_lens_refresh(None)
+        self._lenses = claims
+
+
+def _whole_line(line: int) -> types.Range:
+    """The board may not have been drawn yet, and editors cut a range at the line's end."""
+    return types.Range(types.Position(line, 0), types.Position(line, 1000))

@@ -1,0 +1,111 @@
+"""Tells the checkout what the editor has open, and is the editor that the checkout talks to."""
+
+import os
+from pathlib import Path
+
+import anyio
+from lsprotocol import types
+from pygls.exceptions import JsonRpcException
+from pygls.lsp.server import LanguageServer
+from pygls.uris import from_fs_path, to_fs_path
+
+from cadre.checkout.background import Bell
+from cadre.checkout.buffers import Buffers
+from cadre.checkout.disk import name_of
+from cadre.checkout.lines import differences
+from cadre.lsp.checkout.positions import Positions, lines_of
+
+EDIT_PATIENCE_SECONDS = 15
+
+
+class Documents:
+    def __init__(self, server: LanguageServer, root: Path, buffers: Buffers) -> None:
+        self.positions = Positions(server.workspace.position_encoding)
+        self._server = server
+        self._root = root
+        self._buffers = buffers
+        self._files: dict[str, str] = {}
+        self._uris: dict[str, str] = {}
+        self._echoes: dict[str, Bell] = {}
+
+        # The editor may know the workspace by a path that has links in it.
+        named = server.workspace.root_path
+        self._named_root = Path(named) if named and os.path.realpath(named) == str(root) else root
+
+    def file(self, uri: str) -> str | None:
+        if uri in self._files:
+            return self._files[uri]
+        path = to_fs_path(uri)
+        return name_of(Path(os.path.realpath(path)), self._root) if path else None
+
+    def uri(self, file: str) -> str:
+        return self._uris.get(file) or from_fs_path(str(self._named_root / file)) or file
+
+    def opened(self, params: types.DidOpenTextDocumentParams) -> None:
+        document = params.text_document
+        if file := self.file(document.uri):
+            self._files[document.uri], self._uris[file] = file, document.uri
+            self._buffers.update(file, _whole(document.text), document.version)
+
+    def changed(self, params: types.DidChangeTextDocumentParams) -> None:
+        file = self._files.get(params.text_document.uri)
+        if not file or self._uris.get(file) != params.text_document.uri:
+            return
+        text = self._buffers.documents[file].text
+        for change in params.content_changes:
+            new = _whole(change.text)
+            partial = isinstance(change, types.TextDocumentContentChangePartial) and change.range
+            text = self.positions.splice(text, partial, new) if partial else new
+        self._buffers.update(file, text, params.text_document.version)
+        if echo := self._echoes.get(file):
+            echo.ring()
+
+    def closed(self, params: types.DidCloseTextDocumentParams) -> None:
+        file = self._files.pop(params.text_document.uri, None)
+        if file and self._uris.get(file) == params.text_document.uri:
+            del self._uris[file]
+            self._buffers.close(file)
+
+    async def edit(self, file: str, version: int, old: str, new: str) -> bool:
+        old_lines, new_lines = lines_of(old), lines_of(new)
+        edits = [
+            types.TextEdit(
+                types.Range(*(self.positions.start_of(old_lines, line) for line in hunk[:2])),
+                "".join(new_lines[hunk.new_start : hunk.new_end]),
+            )
+            for hunk in differences(old_lines, new_lines)
+        ]
+        document = types.OptionalVersionedTextDocumentIdentifier(self.uri(file), version)
+        edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+
+        echo = self._echoes[file] = Bell()
+        try:
+            with anyio.fail_after(EDIT_PATIENCE_SECONDS):
+                params = types.ApplyWorkspaceEditParams(edit, "Cadre")
+                applied = (await self._server.workspace_apply_edit_async(params)).applied
+            with anyio.move_on_after(1 if applied else 0.1):  # Editors report changes in batches.
+                await echo.wait()
+        except (JsonRpcException, TimeoutError):
+            return False
+        finally:
+            del self._echoes[file]
+        return applied
+
+    async def choose(self, question: str, *choices: str) -> str | None:
+        actions = [types.MessageActionItem(choice) for choice in choices]
+        params = types.ShowMessageRequestParams(types.MessageType.Warning, question, actions)
+        try:
+            answer = await self._server.window_show_message_request_async(params)
+        except JsonRpcException:
+            return None
+        return answer.title if answer else None
+
+    def warn(self, message: str) -> None:
+        self._server.window_show_message(
+            types.ShowMessageParams(types.MessageType.Warning, message)
+        )
+
+
+def _whole(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which cannot be encoded."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,88 @@
+"""Diffs and reverts for editors without the extension, which can only be asked to open a file."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from attrs import frozen
+from lsprotocol import types
+from pygls.lsp.server import LanguageServer
+
+from cadre.checkout.changes import Diff
+from cadre.checkout.checkout import Checkout
+from cadre.checkout.ledger import Change, by_file
+from cadre.checkout.reverts import Reverted
+from cadre.checkout.wording import name_some
+from cadre.lsp.checkout.documents import Documents
+
+SHOW_DIFF = "cadre.review.showDiff"
+REVERT = "cadre.review.revert"
+
+CLEAN_ONLY = "Revert the other files"
+MERGE_VIEW = "Open a merge view"
+MOST_VIEWS = 10
+
+
+@frozen
+class Subject:
+    """The changes behind a finding, or those of an agent, perhaps in one file."""
+
+    finding_id: str | None = None
+    session_id: str = ""
+    path: str | None = None
+
+
+class Review:
+    def __init__(self, server: LanguageServer, checkout: Checkout, documents: Documents) -> None:
+        self._server = server
+        self._checkout = checkout
+        self._documents = documents
+        self._folder: Path | None = None
+
+    async def show_diff(self, subject: Subject) -> Diff:
+        diff = await self._checkout.changes.diff_of(await self._changes(subject))
+        await self._show("changes.diff", diff.diff or "No changes so far.\n")
+        return diff
+
+    async def revert(self, subject: Subject) -> Reverted:
+        changes, reverts = await self._changes(subject), self._checkout.reverts
+        session_id = subject.session_id or changes[0].session_id
+        if conflicts := (plan := await reverts.plan(changes)).conflicts:
+            question = f"Someone else has since changed the same lines of {name_some(conflicts)}."
+            choices = [CLEAN_ONLY] * bool(plan.clean) + [MERGE_VIEW]
+            choice = await self._documents.choose(f"{question} Nothing was reverted.", *choices)
+            for file in conflicts[:MOST_VIEWS] if choice == MERGE_VIEW else ():
+                view = await self._checkout.changes.merge_view_of(by_file(changes)[file])
+                await self._show(file, view.merged)
+            if choice != CLEAN_ONLY:
+                return Reverted(())
+
+        reverted = await reverts.revert(changes, session_id, bool(conflicts), False)
+        if left := [
+            f"{s.path}: {s.reason}" for s in reverted.skipped or () if s.path not in conflicts
+        ]:
+            self._documents.warn(f"Not reverted. {' '.join(left[:MOST_VIEWS])}")
+        return reverted
+
+    def close(self) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
+    async def _changes(self, subject: Subject) -> list[Change]:
+        if subject.finding_id:
+            return await self._checkout.findings.behind(subject.finding_id)
+        paths = [subject.path] if subject.path else None
+        return await self._checkout.changes.select(subject.session_id, paths)
+
+    async def _show(self, name: str, text: str) -> None:
+        self._folder = self._folder or Path(tempfile.mkdtemp(prefix="cadre-review-"))
+        path = Path(tempfile.mkdtemp(dir=self._folder), Path(name).name)
+        path.write_bytes(text.encode())
+
+        window = self._server.client_capabilities.window
+        if window and window.show_document and window.show_document.support:
+            params = types.ShowDocumentParams(path.as_uri(), take_focus=True)
+            await self._server.window_show_document_async(params)
+        else:
+            message = types.ShowMessageParams(types.MessageType.Info, f"Open {path}")
+            self._server.window_show_message(message)
