@@ -1,6 +1,7 @@
 """A session's activation, from the input that wakes it to the notice of its settlement."""
 
 import logging
+from collections.abc import Callable
 
 import anyio
 from attrs import evolve
@@ -29,6 +30,8 @@ class Activations:
     def __init__(self, services: Services, live: Live, providers: Providers) -> None:
         self._services, self._live, self._providers = services, live, providers
         self._sessions, self._inbox, self._holds = services.sessions, services.inbox, services.holds
+        self.on_settled: list[Callable[[Header], None]] = []
+        """Called inside the transaction in which a session settles."""
         live.runners[KIND] = self
 
     def deliver(
@@ -151,6 +154,8 @@ class Activations:
         self._live.release(header.id)
         if header.parent_id and header.lifecycle != "one-shot":
             self._notify(self._sessions.header(header.parent_id), header, ending)
+        for listener in self.on_settled:
+            listener(header)
 
         # Input that came during a stop, or found the pool full, goes now.
         if header.pool or ending:
