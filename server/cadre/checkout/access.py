@@ -7,11 +7,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from cadre.config.settings import Settings, data_folder
 from cadre.errors import Code, Refusal
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 PROTECTED = frozenset({".git", ".cadre", ".vscode", ".envrc"})
 """Read-only at any depth: they are shared state, or something runs them outside the sandbox."""
@@ -209,7 +211,9 @@ def _within(relative: str, folders: tuple[str, ...]) -> bool:
 
 
 @cache
-def _spec(patterns: tuple[str, ...]) -> GitIgnoreSpec:
+def _spec(patterns: tuple[str, ...]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec
+
     try:
         return GitIgnoreSpec.from_lines(pattern.lower() for pattern in patterns)
     except ValueError as error:
