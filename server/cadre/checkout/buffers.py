@@ -13,7 +13,7 @@ import anyio
 from attrs import Factory, define
 
 from cadre.checkout import disk
-from cadre.checkout.background import Bell
+from cadre.checkout.bell import Bell
 from cadre.checkout.disk import Version, content_of
 from cadre.checkout.editor import Editor
 from cadre.checkout.text import fingerprint, is_utf8
@@ -46,6 +46,8 @@ class Buffers:
         self._shared: dict[str, tuple[str | None, str | None]] = {}
         self._shared_as = holds.server
         self._unshared = Bell()
+        self._new_saves: set[str] = set()
+        self._has_saved = Bell()
 
     def update(self, file: str, text: str, version: int) -> None:
         """The editor has opened or changed a document."""
@@ -65,7 +67,14 @@ class Buffers:
             document.unsaved, document.on_disk = None, {fingerprint(document.text.encode())}
         with suppress(OSError):
             self._saved[file] = disk.stamp(disk.status(self._root / file))
+        self._new_saves.add(file)
+        self._has_saved.ring()
         self._ring()
+
+    async def next_saves(self) -> set[str]:
+        await self._has_saved.wait()
+        files, self._new_saves = self._new_saves, set()
+        return files
 
     def close(self, file: str) -> None:
         self.documents.pop(file, None)

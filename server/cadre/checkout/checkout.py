@@ -1,13 +1,13 @@
 """One workspace's checkout: wires its parts together, for the layers above."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 
 from cadre.checkout.access import Access
-from cadre.checkout.background import Bell, keep_running
+from cadre.checkout.bell import Bell
 from cadre.checkout.branches import Branches
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.cases import Cases
@@ -34,21 +34,17 @@ class Checkout:
     def __init__(
         self, access: Access, store: Store, holds: Holds, settings: Settings, tell: Tell
     ) -> None:
-        def tell_if_there(session_id: str, notice_id: str, text: str) -> None:
-            if store.row("SELECT 1 FROM sessions WHERE id = ?", session_id):
-                tell(session_id, notice_id, text)
-
         root, git, bell = access.root, Git(access), Bell()
         self.claims = claims = Claims(root, store, holds)
         self.buffers = buffers = Buffers(root, store, holds, bell)
         self._branches = branches = Branches(store, git, buffers)
         self._ledger = ledger = Ledger(store)
-        self._verdicts = verdicts = Verdicts(store, holds, git, claims, ledger, tell_if_there)
+        self._verdicts = verdicts = Verdicts(store, holds, git, claims, ledger, tell)
 
         commands = Commands(store, holds)
         tracker = Tracker(access, store, git, claims, buffers, commands, ledger, verdicts)
         writes = Writes(root, store, git, buffers, ledger, verdicts, tracker)
-        reverts = Reverts(access, store, buffers, branches, ledger, writes, tell_if_there)
+        reverts = Reverts(access, store, buffers, branches, ledger, writes, tell)
         cases = Cases(root, git, buffers, ledger, verdicts, writes)
 
         self.files = Files(access, store, buffers, branches, ledger, writes)
@@ -58,7 +54,7 @@ class Checkout:
         )
         self.writes, self.reverts = writes, reverts
 
-        self._root, self._store, self._holds, self._tell = root, store, holds, tell_if_there
+        self._root, self._store, self._holds, self._tell = root, store, holds, tell
         self._bell, self._tracker, self._watcher = bell, tracker, Watcher(root, buffers, tracker)
         self._told: set[str] = set()
 
@@ -83,8 +79,8 @@ class Checkout:
     async def run(self) -> None:
         """The background work, until it is cancelled. It does nothing while nothing is claimed."""
         async with anyio.create_task_group() as tasks:
-            for task in (self._follow, self._watcher.run, self.buffers.share):
-                tasks.start_soon(keep_running, task)
+            for task in (self._follow, self._follow_saves, self._watcher.run, self.buffers.share):
+                tasks.start_soon(task)
 
     @asynccontextmanager
     async def command(self, writer: Writer) -> AsyncIterator[None]:
@@ -92,10 +88,6 @@ class Checkout:
         await self._branches.require(writer)
         async with self._tracker.command(writer):
             yield
-
-    async def notice_save(self, file: str) -> None:
-        """Keeps what the user saved apart from what a running command does to the file next."""
-        await self._tracker.catch_up(file, await self.writes.current(file))
 
     async def adopt_branch(self, root_session_id: str) -> None:
         await self._branches.adopt(root_session_id)
@@ -112,6 +104,13 @@ class Checkout:
         files = by_file(self._ledger.since(mark))
         changed = [file for file, own in files.items() if own[0].before != own[-1].after]
         return self._ledger.position(), changed
+
+    async def _follow_saves(self) -> None:
+        """Keeps what the user saved apart from what a running command does to the file next."""
+        while True:
+            for file in await self.buffers.next_saves():
+                with suppress(OSError):
+                    await self._tracker.catch_up(file, await self.writes.saved(file))
 
     async def _follow(self) -> None:
         seen: tuple[list[Claim], bool, object] | None = None

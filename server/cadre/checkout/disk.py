@@ -49,6 +49,10 @@ def name_of(path: Path, root: Path) -> str:
     return path.as_posix().removeprefix(root.as_posix().rstrip("/") + "/")
 
 
+def is_inside(file: str) -> bool:
+    return not os.path.isabs(file)
+
+
 def is_real(folder: Path) -> bool:
     """Whether no link leads to it. A command may put one in a folder's place at any time."""
     return os.path.realpath(folder) == str(folder)

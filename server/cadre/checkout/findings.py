@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import anyio
 from attrs import frozen
 
-from cadre.checkout.background import Bell
+from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.cases import Cases, Located
 from cadre.checkout.changes import Changes, Confirmed, Diff, MergeView

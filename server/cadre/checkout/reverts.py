@@ -1,6 +1,5 @@
 """Takes changes back by a three-way merge, so that everyone else's edits stay."""
 
-import os
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -124,7 +123,7 @@ class Reverts:
     def _steps(self, file: str, changes: list[Change]) -> list[Step]:
         # The name comes from the database, which may have come with a cloned repository.
         path = self._access.root / file
-        is_plain = not os.path.isabs(file) and ".." not in path.parts
+        is_plain = disk.is_inside(file) and ".." not in path.parts
         if not is_plain or self._access.is_protected(file) or self._access.is_secret(file):
             raise Refusal(Code.UNAUTHORIZED, "Cadre may not write there.")
         if not disk.is_real(path.parent):

@@ -37,6 +37,8 @@ class Lookout:
 
     root: Path
     surveyed: Mapping[str, stat_result | None]
+    twins: Mapping[str, str]
+    """The old name of each renamed file by its new one, and the new by the old."""
     index: Mapping[str, Indexed]
     head_moved: int
     news_since: float
@@ -78,6 +80,8 @@ class Lookout:
     def _sight(self, file: str, found: stat_result | None, entry: Entry | None) -> Sighting:
         stamp = disk.settled_stamp(found) if found else ""
         when = changed_at(self.root, file, found)
+        if found and file in self.twins:  # Moving a folder leaves its files' times as they were.
+            when = max(when, changed_at(self.root, self.twins[file], None))
         indexed = self.index.get(file)
         as_in_git = indexed is None if found is None else bool(indexed and indexed.clean)
         by_git = as_in_git and when <= self.head_moved

@@ -104,7 +104,9 @@ class Tracker:
 
     async def catch_up(self, file: str, version: Version | None) -> None:
         """Makes sure that what led to this version is in the ledger, if it is anyone's concern."""
-        if not (self._commands.suspects() or self._claimed_since):
+        if not (disk.is_inside(file) and (self._claimed_since or self._commands.suspects())):
+            return
+        if self._access.is_secret(file):
             return
         entry = self.baseline.entries([file]).get(file)
         if (
@@ -141,21 +143,18 @@ class Tracker:
     async def _absorb(self, changed: dict[str, stat_result | None]) -> None:
         if not changed:
             return
-        twins = self._renames(changed)
         suspects = self._commands.suspects()
         since = min([*self._claimed_since.values(), suspects.since if suspects else math.inf])
         lookout = await run_sync(self._lookout, changed, since)
 
         verdicts: list[tuple[int, Verdict]] = []
         for batch in lookout.batches():
-            verdicts += await self._absorb_batch(lookout, batch, twins)
+            verdicts += await self._absorb_batch(lookout, batch)
         if verdicts:
             async with self._store.transaction():
                 self._verdicts.keep(verdicts)
 
-    async def _absorb_batch(
-        self, lookout: Lookout, files: list[str], twins: dict[str, str]
-    ) -> list[tuple[int, Verdict]]:
+    async def _absorb_batch(self, lookout: Lookout, files: list[str]) -> list[tuple[int, Verdict]]:
         entries = self.baseline.entries(files, content=True)
         sightings = await run_sync(lookout.look, files, entries)
 
@@ -168,8 +167,8 @@ class Tracker:
         )
         changes = []
         for sighting in sightings:
-            entry, twin = entries.get(sighting.file), twins.get(sighting.file)
-            if change := self._attribute(lookout, sighting, entry, twin, suspects, claims):
+            entry = entries.get(sighting.file)
+            if change := self._attribute(lookout, sighting, entry, suspects, claims):
                 changes.append(evolve(change, branch=branch))
         if changes:
             changes = await run_sync(with_content, self._git, changes)
@@ -198,18 +197,17 @@ class Tracker:
         lookout: Lookout,
         sighting: Sighting,
         entry: Entry | None,
-        twin: str | None,
         suspects: Suspects | None,
         claims: list[Claim],
     ) -> Change | None:
         """`None` if the change concerns no agent."""
-        file, after = sighting.file, sighting.version
+        file, after, twin = sighting.file, sighting.version, lookout.twins.get(sighting.file)
         # An old file without an entry is not new: it has only stopped being ignored.
-        if not sighting.differs or not (entry or twin or sighting.when >= lookout.news_since):
+        if not sighting.differs or not (entry or sighting.when >= lookout.news_since):
             return None
         by_user = self._buffers.saved_by_user(file, sighting.found, after)
 
-        if suspects and not by_user and (entry or twin or sighting.when >= suspects.since):
+        if suspects and not by_user and (entry or sighting.when >= suspects.since):
             author = suspects.author
             author = evolve(author, other=OUTSIDE.other) if sighting.by_git else author
             before = entry.version if entry else None
@@ -237,10 +235,9 @@ class Tracker:
             for file, found in changed.items()
         )
         index = self._git.index(changed) if needs_git else {}
-        return Lookout(root, changed, index, head_moved, news_since)
+        return Lookout(root, changed, self._renames(changed), index, head_moved, news_since)
 
     def _renames(self, changed: dict[str, stat_result | None]) -> dict[str, str]:
-        """Each old name to the new one, and back."""
         gone = {
             stamp.partition("/")[0]: file
             for file, found in changed.items()

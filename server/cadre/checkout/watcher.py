@@ -12,7 +12,7 @@ import anyio
 from anyio.to_thread import run_sync
 
 from cadre.checkout import disk
-from cadre.checkout.background import Bell
+from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.claims import Claim
 from cadre.checkout.scopes import base

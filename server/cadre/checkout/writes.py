@@ -1,6 +1,5 @@
 """The one way that Cadre changes a file: checked, atomic and recorded, or through the editor."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeAlias
@@ -52,7 +51,7 @@ class Writes:
 
     async def current(self, file: str) -> Version | None:
         """The unsaved text if there is any, else what is on the disk."""
-        return self._buffers.unsaved(file) or await self._saved(file)
+        return self._buffers.unsaved(file) or await self.saved(file)
 
     async def apply(
         self,
@@ -85,9 +84,8 @@ class Writes:
     ) -> Change | None:
         file = draft.file
         self._buffers.require_free(file)
-        saved = await self._saved(file)
-        if _is_inside(file):
-            await self._tracker.catch_up(file, saved)
+        saved = await self.saved(file)
+        await self._tracker.catch_up(file, saved)
 
         unsaved = self._buffers.unsaved(file)
         version = self._buffers.documents[file].version if unsaved else 0
@@ -99,7 +97,7 @@ class Writes:
                 alongside(change)
             return change
 
-        judged = change.author.agents and _is_inside(file)
+        judged = change.author.agents and disk.is_inside(file)
         verdicts = (await self._verdicts.judge([change]))[0] if judged else []
         if unsaved:
             return await self._into_buffer(change, version, verdicts, alongside)
@@ -123,7 +121,7 @@ class Writes:
                 ):
                     return None
                 self._record(change, verdicts, alongside)
-                if _is_inside(file):
+                if disk.is_inside(file):
                     self._tracker.baseline.put(file, "?", change.after)
                 commit()
                 self._buffers.expect(file, change.after)
@@ -160,17 +158,13 @@ class Writes:
     def _record(
         self, change: Change, verdicts: list[Verdict], alongside: Callable[[Change], None]
     ) -> None:
-        if _is_inside(change.file) and (seq := self._ledger.record(change)):
+        if disk.is_inside(change.file) and (seq := self._ledger.record(change)):
             self._verdicts.keep((seq, verdict) for verdict in verdicts)
         alongside(change)
 
-    async def _saved(self, file: str) -> Version | None:
+    async def saved(self, file: str) -> Version | None:
         path = self._root / file
         found = disk.status(path)
         if found and QUICK_BYTES < found.st_size <= disk.LARGEST_FILE:
             return await run_sync(disk.load, path, found)
         return disk.load(path, found)
-
-
-def _is_inside(file: str) -> bool:
-    return not os.path.isabs(file)

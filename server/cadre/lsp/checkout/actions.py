@@ -1,18 +1,19 @@
 """Code actions and code lenses."""
 
-import os
 import re
 from collections.abc import Iterator
 
 from lsprotocol import types
 
 from cadre.checkout.checkout import Checkout
+from cadre.checkout.disk import is_inside
 from cadre.checkout.findings import Finding
 from cadre.lsp.checkout.diagnostics import Diagnostics
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
 from cadre.lsp.checkout.review import REVERT, SHOW_DIFF
 from cadre.store.holds import Holds
+from cadre.wire.text import one_line
 
 _TODO = re.compile(r"(?:#|//|/\*|--|;|%|\*|\"\"\")\s*((?:TODO|FIXME)\b.*)")
 _COMMENT_END = re.compile(r"(?:\*/|-->|\"\"\")$")
@@ -21,26 +22,35 @@ LONGEST_LINE = 2000
 
 class Actions:
     def __init__(
-        self, checkout: Checkout, holds: Holds, documents: Documents, diagnostics: Diagnostics
+        self,
+        checkout: Checkout,
+        holds: Holds,
+        documents: Documents,
+        diagnostics: Diagnostics,
     ) -> None:
+        literals = "text_document.code_action.code_action_literal_support"
+        self._takes_actions = documents.supports(literals)
         self._checkout = checkout
         self._holds = holds
         self._documents = documents
         self._diagnostics = diagnostics
 
-    def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+    def actions(self, params: types.CodeActionParams) -> list[types.CodeAction | types.Command]:
         if not (file := self._documents.file(params.text_document.uri)):
             return []
-        fixes: dict[str, types.CodeAction] = {}
+        offers: dict[str, tuple[types.Command, list[types.Diagnostic]]] = {}
         for diagnostic, finding in self._diagnostics.at(file, params.range):
             for command in self._fixes(finding):
-                kind = types.CodeActionKind.QuickFix
-                fix = types.CodeAction(command.title, kind, [diagnostic], command=command)
-                fixes.setdefault(command.title, fix)
+                offers.setdefault(command.title, (command, []))[1].append(diagnostic)
+        for command in (*self._undo(file), *self._delegate(file, params.range.start.line)):
+            offers[command.title] = (command, [])
 
-        others = [*self._undo(file), *self._delegate(file, params.range.start.line)]
-        kind = types.CodeActionKind.QuickFix
-        return [*fixes.values(), *(types.CodeAction(c.title, kind, command=c) for c in others)]
+        return [
+            types.CodeAction(title, types.CodeActionKind.QuickFix, fixed, command=command)
+            if self._takes_actions
+            else command
+            for title, (command, fixed) in offers.items()
+        ]
 
     def lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
         file, claims = self._documents.file(params.text_document.uri), self._checkout.claims
@@ -86,7 +96,7 @@ class Actions:
     def _delegate(self, file: str, line: int) -> Iterator[types.Command]:
         document = self._checkout.buffers.documents.get(file)
         text = "".join(lines_of(document.text)[line : line + 1]) if document else ""
-        if not os.path.isabs(file) and (found := _TODO.search(text[:LONGEST_LINE])):
+        if is_inside(file) and (found := _TODO.search(text[:LONGEST_LINE])):
             todo = _COMMENT_END.sub("", found[1].strip()).strip()
             yield _command(
                 "Delegate this TODO to an agent",
@@ -107,4 +117,4 @@ def _message(finding: Finding) -> str:
 
 
 def _command(title: str, name: str, **params: object) -> types.Command:
-    return types.Command(title=title, command=name, arguments=[params])
+    return types.Command(title=one_line(title, 200), command=name, arguments=[params])

@@ -16,6 +16,7 @@ from cadre.checkout.text import decode
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
 from cadre.runtime.board import BOARD, claim_lines
+from cadre.wire.text import printable
 
 SEVERITIES = {
     "write-collision": types.DiagnosticSeverity.Error,
@@ -121,7 +122,7 @@ class Diagnostics:
             related.append((finding.path, range, f"{finding.agents[0].label} had written here"))
         return types.Diagnostic(
             range,
-            finding.message,
+            printable(finding.message),
             SEVERITIES.get(finding.code, types.DiagnosticSeverity.Warning),
             code=finding.code,
             source="cadre",
@@ -133,8 +134,7 @@ class Diagnostics:
         )
 
     def _refresh_lenses(self, claims: list[Claim]) -> None:
-        workspace = self._server.client_capabilities.workspace
-        can_refresh = workspace and workspace.code_lens and workspace.code_lens.refresh_support
+        can_refresh = self._documents.supports("workspace.code_lens.refresh_support")
         if can_refresh and claims != self._lenses and self._checkout.buffers.documents:
             self._server.workspace_code_lens_refresh(None)
         self._lenses = claims

@@ -5,15 +5,17 @@ from pathlib import Path
 
 import anyio
 from lsprotocol import types
+from pygls.capabilities import get_capability  # type: ignore[attr-defined]
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import from_fs_path, to_fs_path
 
-from cadre.checkout.background import Bell
+from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import name_of
 from cadre.checkout.lines import differences
 from cadre.lsp.checkout.positions import Positions, lines_of
+from cadre.wire.text import inert
 
 EDIT_PATIENCE_SECONDS = 15
 
@@ -31,6 +33,9 @@ class Documents:
         # The editor may know the workspace by a path that has links in it.
         named = server.workspace.root_path
         self._named_root = Path(named) if named and os.path.realpath(named) == str(root) else root
+
+    def supports(self, capability: str) -> bool:
+        return bool(get_capability(self._server.client_capabilities, capability))
 
     def file(self, uri: str) -> str | None:
         if uri in self._files:
@@ -59,6 +64,10 @@ class Documents:
         self._buffers.update(file, text, params.text_document.version)
         if echo := self._echoes.get(file):
             echo.ring()
+
+    def saved(self, params: types.DidSaveTextDocumentParams) -> None:
+        if file := self.file(params.text_document.uri):
+            self._buffers.saved(file)
 
     def closed(self, params: types.DidCloseTextDocumentParams) -> None:
         file = self._files.pop(params.text_document.uri, None)
@@ -93,7 +102,7 @@ class Documents:
 
     async def choose(self, question: str, *choices: str) -> str | None:
         actions = [types.MessageActionItem(choice) for choice in choices]
-        params = types.ShowMessageRequestParams(types.MessageType.Warning, question, actions)
+        params = types.ShowMessageRequestParams(types.MessageType.Warning, inert(question), actions)
         try:
             answer = await self._server.window_show_message_request_async(params)
         except JsonRpcException:
@@ -102,7 +111,7 @@ class Documents:
 
     def warn(self, message: str) -> None:
         self._server.window_show_message(
-            types.ShowMessageParams(types.MessageType.Warning, message)
+            types.ShowMessageParams(types.MessageType.Warning, inert(message))
         )
 
 

@@ -79,8 +79,7 @@ class Review:
         path = Path(tempfile.mkdtemp(dir=self._folder), Path(name).name)
         path.write_bytes(text.encode())
 
-        window = self._server.client_capabilities.window
-        if window and window.show_document and window.show_document.support:
+        if self._documents.supports("window.show_document.support"):
             params = types.ShowDocumentParams(path.as_uri(), take_focus=True)
             await self._server.window_show_document_async(params)
         else:

@@ -1,0 +1,173 @@
+"""The five diagnostics, their code actions, and what agents are told."""
+
+import pytest
+from lsprotocol import types
+
+from tests.checkout.desk import Desk, numbered
+from tests.support.editor import Refused
+
+
+async def test_an_overlap_is_shown_told_once_and_cleared_when_a_claim_ends(desk):
+    desk.commit({f"src/{name}.py": numbered(name) for name in "abc"})
+    ann = await desk.agent("ann", "src/")
+    await desk.agent("far", "srcs", "**/*.md/../../docs")
+    bob = await desk.agent("bob", "./src/a.py")
+
+    [on_file] = await desk.shown("scope-overlap", "src/a.py")
+    assert (on_file["source"], on_file["severity"]) == ("cadre", 2)
+    assert on_file["message"] == "ann and bob have both claimed src/a.py."
+    assert len(on_file["relatedInformation"]) == 2
+    assert (await ann.told()).count("ann and bob") == 1
+
+    await bob.finish()
+    await desk.cleared("scope-overlap")
+
+    cat = await desk.agent("cat", "src/*.py")
+    await desk.shown_at("scope-overlap", ".cadre/board.md", (4, 4), (6, 6))
+    desk.open("src/b.py")
+    await cat.edit("src/c.py", "c1 =", "c1  =")
+    await desk.shown("scope-overlap", "src/b.py")
+    await desk.shown("scope-overlap", "src/c.py")
+    assert not desk.diagnostics("scope-overlap", "src/a.py")
+    assert (await cat.told()).count("ann and cat") == 1
+
+    with pytest.raises(Refused) as refused:
+        await desk.agent("out", "../elsewhere")
+    assert refused.value.code == "INVALID_SCOPE"
+
+
+async def test_scopes_that_a_parent_hands_down_are_no_overlap(desk):
+    desk.machine.configure(limits={"max_depth": 2})
+    desk.commit({"src/a/x.py": numbered("x")})
+    parent = await desk.agent("parent", "src/a")
+    await parent.edit("src/a/x.py", "x1 = 1", "x1 = TODO")
+    child = await desk.agent("child", "src/a/*.py", parentId=parent.id)
+
+    await child.edit("src/a/x.py", "TODO", "10")
+    assert (await desk.editor.call("finding/list"))["findings"] == []
+
+    await desk.agent("greedy", "src", parentId=parent.id)
+    shown = await desk.shown("scope-overlap", ".cadre/board.md")
+    assert any("parent and greedy" in diagnostic["message"] for diagnostic in shown)
+
+
+async def test_a_claimed_file_says_who_works_there_until_they_finish(desk):
+    desk.commit({"a.py": numbered("a"), "b.py": numbered("b")})
+    desk.open("a.py"), desk.open("b.py")
+    ann = await desk.agent("ann", "a.py")
+
+    notice = await desk.shown_at("claimed-file", "a.py", (0, 0))
+    assert notice["severity"] == 3 and "ann" in notice["message"]
+    for path, titles in {"a.py": ["ann works here"], "b.py": []}.items():
+        params = types.CodeLensParams(types.TextDocumentIdentifier(desk.uri(path)))
+        lenses = await desk.editor.client.text_document_code_lens_async(params)
+        assert [lens.command.title for lens in lenses] == titles
+
+    await ann.finish()
+    await desk.cleared("claimed-file")
+
+
+async def test_a_stray_write_follows_the_text_and_stays_until_it_is_resolved(desk, machine):
+    desk.commit({f"{name}.py": numbered(name) for name in "abcd"})
+    ann = await desk.agent("ann", "src")
+    for name in "abcd":
+        await ann.edit(f"{name}.py", f"{name}3 = 3", f"{name}3 = 'é😀'")
+    await ann.edit("a.py", "a4 = 4", "a4 = 'é😀'")
+
+    stray = await desk.shown_at("out-of-scope-write", "a.py", (3, 4))
+    assert stray["message"] == "ann changed a.py, outside its write scopes (src)."
+    assert stray["range"]["end"]["character"] == len("a4 = 'é😀'") + 1
+    assert (await ann.told()).count("changed a.py") == 1
+
+    document = desk.open("a.py")
+    document.type("# one\n# two\n" + document.text)
+    await desk.shown_at("out-of-scope-write", "a.py", (5, 6))
+
+    await ann.finish()
+    await desk.editor.kill()
+    encodings = types.GeneralClientCapabilities(position_encodings=["utf-8"])
+    desk = Desk(
+        machine, await machine.editor(capabilities=types.ClientCapabilities(general=encodings))
+    )
+    stray = await desk.shown_at("out-of-scope-write", "a.py", (3, 4))
+    assert stray["range"]["end"]["character"] == len("a4 = 'é😀'".encode())
+
+    await desk.choose("a.py", 3, "Revert what ann did to this file")
+    await desk.cleared("out-of-scope-write", "a.py")
+    assert machine.read("a.py") == numbered("a")
+
+    await desk.choose("b.py", 3, "Dismiss this out-of-scope-write")
+    machine.git("commit", "-qm", "Keep it", "c.py")
+    await desk.cleared("out-of-scope-write", "c.py")
+    assert await desk.findings() == [("out-of-scope-write", "d.py")]
+
+    machine.git("checkout", "d.py")
+    await desk.cleared("out-of-scope-write")
+
+    await desk.choose("a.py", 0, "Undo the last revert")
+    await desk.shown_at("out-of-scope-write", "a.py", (3, 4))
+
+
+async def test_replacing_the_lines_of_an_agent_at_work_is_a_collision(desk, machine):
+    desk.commit({"a.py": numbered("a")})
+    ann, bob = await desk.agent("ann"), await desk.agent("bob")
+    await ann.edit("a.py", "a2 = 2\na3 = 3\n", "a2 = 'ann'\na3 = 'ann'\n")
+    await ann.edit("a.py", "a9 = 9", "a9 = 'ann'")
+
+    await bob.edit("a.py", "a0 = 0\n", "import os\na0 = 0\n")
+    await bob.edit("a.py", "a4 = 4", "a4 = 'next to it'")
+    await bob.edit("a.py", "a3 = 'ann'", 'a3="ann"')
+    assert await desk.findings() == []
+
+    await bob.edit("a.py", 'a3="ann"', "a3 = 'bob'")
+    collision = await desk.shown_at("write-collision", "a.py", (4, 4))
+    assert collision["severity"] == 1 and collision["relatedInformation"]
+    assert "bob replaced lines of a.py that ann wrote" in collision["message"]
+    assert collision["message"] in await ann.told()
+    assert collision["message"] in await bob.told()
+
+    diff = await desk.choose("a.py", 4, "Show the diff of what bob did")
+    assert "+a3 = 'bob'" in diff["diff"] and "+a9" not in diff["diff"]
+    await desk.choose("a.py", 4, "Message bob about this")
+    assert "Please sort this out" in await bob.told()
+    await desk.choose("a.py", 4, "Interrupt ann")
+    assert (await desk.editor.wait(ann.id))["stopReason"] == "cancelled"
+
+    await bob.edit("a.py", "a9 = 'ann'", "a9 = 'bob'")
+    [collision] = (await desk.editor.call("finding/list"))["findings"]
+    assert collision["lines"] == [{"first": 4, "last": 4}]
+
+
+async def test_a_change_inside_a_claim_names_who_made_it(desk, machine):
+    desk.commit({f"src/{name}.py": numbered(name) for name in "abc"})
+    ann, bob = await desk.agent("ann", "src"), await desk.agent("bob")
+
+    await bob.edit("src/a.py", "a1 = 1", "a1 = 'bob'")
+    machine.write("src/b.py", numbered("b").replace("b2 = 2", "b2 = 'script'"))
+    document = desk.open("src/c.py")
+    document.type(document.text.replace("c3 = 3", "c3 = 'user'"))
+    await desk.settle()
+    document.save()
+
+    for line, (name, who) in enumerate(
+        zip("abc", ["bob", "Something outside Cadre", "The user"], strict=True), 1
+    ):
+        found = await desk.shown_at("foreign-write", f"src/{name}.py", (line, line))
+        assert found["message"] == f"{who} changed src/{name}.py, which ann has claimed."
+        assert found["message"] in await ann.told()
+
+    await ann.finish()
+    assert len(await desk.findings()) == 3
+    await desk.choose("src/b.py", 2, "Revert what something outside Cadre did to this file")
+    assert machine.read("src/b.py") == numbered("b")
+
+
+async def test_a_todo_comment_can_be_delegated(desk, model):
+    desk.commit({"a.js": "let todo = TODO;\nrun(); /* TODO: retry twice */\n"})
+    desk.open("a.js")
+    assert await desk.actions("a.js", 0) == {}
+
+    job = await desk.choose("a.js", 1, "Delegate this TODO to an agent")
+
+    await desk.editor.wait(job["jobId"])
+    assert "a.js:2 asks, then remove it:\nTODO: retry twice" in "".join(model.requests[0].texts)
