@@ -1,23 +1,188 @@
-"""The `cadre` command."""
+"""The `cadre` command: its arguments and help. Each command imports its work when it is called."""
 
 import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import click
 
+from cadre import __version__
+from cadre.cli import arguments
 
-@click.group()
+SANDBOX_MODES = ("read-only", "workspace-write", "full-access")
+
+id_argument = click.argument("id", type=arguments.identifier)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+model_option = click.option("--model", metavar="ENDPOINT/MODEL", help="Instead of the config's.")
+sandbox_option = click.option(
+    "--sandbox", type=click.Choice(SANDBOX_MODES), help="What agents may change."
+)
+budget_option = click.option(
+    "--budget",
+    type=arguments.budget,
+    metavar="TOTAL",
+    help="The most to spend in all: tokens, as 500k, or dollars, as '$2'.",
+)
+branch_option = click.option(
+    "--this-branch", is_flag=True, help="Go on although the work was done on another git branch."
+)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    gc.disable()  # Importing makes many objects and no garbage.
+    yield
+    gc.freeze()
+    gc.enable()
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="cadre %(version)s")
 def main() -> None:
-    """Runs a team of LLM coding agents in one checkout."""
+    """Runs a team of LLM coding agents in one checkout.
+
+    New here? Try `cadre demo`, which needs no key. For an ID, its first few characters will do.
+
+    The exit code is 0 if the work completed, 1 if it did not or some agents failed, and 2 for bad
+    usage or config.
+    """
+    if sys.stdout:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
 @main.command()
 @click.option("--stdio", is_flag=True, help="Accepted because some editors pass it.")
 def serve(stdio: bool) -> None:
     """Run the language server on standard input and output."""
-    gc.disable()  # Importing makes many objects and no garbage.
-    from cadre.lsp.server import serve
-
-    gc.freeze()
-    gc.enable()
+    with importing():
+        from cadre.lsp.server import serve
     sys.exit(serve())
+
+
+@main.command()
+@click.argument("prompt", type=arguments.text)
+@click.option("--team", is_flag=True, help="Let the agent lead teammates who share a task board.")
+@model_option
+@sandbox_option
+@budget_option
+@json_option
+def run(prompt: str, as_json: bool, **options: Any) -> None:
+    """Give a new agent a task, and print its answer.
+
+    A PROMPT of - is read from standard input. Ctrl-C stops the work so that it can be resumed.
+    """
+    with importing():
+        from cadre.cli.work import run
+    run(prompt, options, as_json)
+
+
+@main.command()
+@id_argument
+@click.argument("text", type=arguments.text)
+@json_option
+def send(id: str, text: str, as_json: bool) -> None:
+    """Say something to an agent, and print its answer.
+
+    If it is at work in another window or terminal, this returns once the message is stored. A TEXT
+    of - is read from standard input.
+    """
+    with importing():
+        from cadre.cli.work import send
+    send(id, text, as_json)
+
+
+@main.command()
+@id_argument
+@budget_option
+@branch_option
+@json_option
+def resume(id: str, budget: object, this_branch: bool, as_json: bool) -> None:
+    """Go on with work that was interrupted, stopped or out of budget."""
+    with importing():
+        from cadre.cli.work import resume
+    resume(id, budget, this_branch, as_json)
+
+
+@main.command("list")
+@click.argument("id", type=arguments.identifier, required=False)
+@json_option
+def list_work(id: str | None, as_json: bool) -> None:
+    """List the work in this workspace, or all the agents under one."""
+    with importing():
+        from cadre.cli.records import list_work
+    list_work(id, as_json)
+
+
+@main.command()
+@id_argument
+@click.option("--follow", "-f", is_flag=True, help="Keep printing for as long as it works.")
+@json_option
+def log(id: str, follow: bool, as_json: bool) -> None:
+    """Print an agent's transcript."""
+    with importing():
+        from cadre.cli.records import log
+    log(id, follow, as_json)
+
+
+@main.command()
+@id_argument
+@json_option
+def stop(id: str, as_json: bool) -> None:
+    """Stop an agent and all those under it, wherever they run."""
+    with importing():
+        from cadre.cli.records import stop
+    stop(id, as_json)
+
+
+@main.command()
+@id_argument
+@json_option
+def delete(id: str, as_json: bool) -> None:
+    """Remove all that is stored for an agent and those under it.
+
+    Their changes to your files stay, and can no longer be reverted.
+    """
+    with importing():
+        from cadre.cli.records import delete
+    delete(id, as_json)
+
+
+@main.command()
+@id_argument
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@json_option
+def diff(id: str, paths: tuple[str, ...], as_json: bool) -> None:
+    """Print the changes of an agent and those under it, as a patch."""
+    with importing():
+        from cadre.cli.changes import diff
+    diff(id, paths, as_json)
+
+
+@main.command()
+@id_argument
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@click.option("--undo", is_flag=True, help="Bring back what its last revert took away.")
+@click.option("--clean-only", is_flag=True, help="Leave out files that conflict.")
+@branch_option
+@json_option
+def revert(
+    id: str, paths: tuple[str, ...], undo: bool, clean_only: bool, this_branch: bool, as_json: bool
+) -> None:
+    """Take back an agent's changes, and keep everyone else's."""
+    if undo and paths:
+        raise click.UsageError("--undo brings back the whole of the last revert. Give no paths.")
+    with importing():
+        from cadre.cli.changes import revert
+    revert(id, paths, undo, {"cleanOnly": clean_only, "confirmed": this_branch}, as_json)
+
+
+@main.command()
+@model_option
+@json_option
+def doctor(model: str | None, as_json: bool) -> None:
+    """Check the config, model, key, sandbox, search program and database."""
+    with importing():
+        from cadre.cli.doctor import doctor
+    doctor(model, as_json)

@@ -1,0 +1,78 @@
+"""The commands that show an agent's changes, and take them back."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+from cadre.cli.terminal import is_terminal, note, show, show_exactly, show_json
+from cadre.cli.wording import count
+from cadre.cli.workspace import command, find_session
+from cadre.runtime.runtime import Runtime
+from cadre.wire.fields import Json
+
+COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@command
+async def diff(runtime: Runtime, id: str, paths: Sequence[str], as_json: bool) -> bool:
+    selection = _selection(runtime, id, paths)
+    result = await runtime.call("changes/diff", selection)
+    if as_json:
+        show_json(result)
+    elif not result["diff"]:
+        note(f"Session {selection['sessionId']} has no changes.")
+    elif is_terminal(sys.stdout):
+        for line in result["diff"].replace("\r\n", "\n").removesuffix("\n").split("\n"):
+            show(line, COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
+    else:
+        show_exactly(result["diff"])
+
+    if not paths:
+        await _note_doubts(runtime, selection["sessionId"])
+    return True
+
+
+@command
+async def revert(
+    runtime: Runtime,
+    id: str,
+    paths: Sequence[str],
+    undo: bool,
+    options: dict[str, bool],
+    as_json: bool,
+) -> bool:
+    params: dict[str, Json] = _selection(runtime, id, paths) | options
+    id = params["sessionId"]
+    result = await runtime.call("changes/undoRevert" if undo else "changes/revert", params)
+
+    if as_json:
+        show_json(result)
+    elif result["paths"]:
+        show("\n".join(result["paths"]))
+    for skipped in result.get("skipped", ()):
+        note(f"{skipped['path']} was left as it is. {skipped['reason']}")
+
+    files = count(len(result["paths"]), "file")
+    if undo:
+        note(f"Brought back the changes to {files}.")
+    elif result["paths"]:
+        note(f"Reverted {files}. Undo that with: cadre revert --undo {id}")
+    else:
+        note("Nothing was reverted.")
+    if not (paths or undo):
+        await _note_doubts(runtime, id)
+    return "skipped" not in result
+
+
+def _selection(runtime: Runtime, id: str, paths: Sequence[str]) -> dict[str, Json]:
+    """Paths on a command line start from the current folder, which need not be the root."""
+    selection: dict[str, Json] = {"sessionId": find_session(runtime, id).id}
+    return selection | ({"paths": [os.path.abspath(path) for path in paths]} if paths else {})
+
+
+async def _note_doubts(runtime: Runtime, id: str) -> None:
+    for file in (await runtime.call("changes/list", {"sessionId": id})).get("uncertain", ()):
+        note(
+            f"Left out: a change to {file['path']} by {file['candidates']}. "
+            "Name that path to take it in."
+        )
