@@ -3,7 +3,8 @@
 import asyncio
 import os
 from collections import defaultdict
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from urllib.parse import unquote
 
 from lsprotocol import types
@@ -15,6 +16,15 @@ MOST_STEPS = 400
 
 def numbered(name, count=12):
     return "".join(f"{name}{number} = {number}\n" for number in range(count))
+
+
+def watches(editor):
+    """How many inotify watches its server has."""
+    count = 0
+    for details in Path(f"/proc/{editor.process.pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):
+            count += details.read_text().count("inotify wd:")
+    return count
 
 
 class Agent:

@@ -61,6 +61,21 @@ async def test_a_clean_document_is_not_unsaved_while_the_editor_catches_up(desk,
     assert await ann.read("a.py") == "1\tfour"
 
 
+@pytest.mark.sandbox
+async def test_a_revert_does_not_claim_to_undo_what_lies_under_unsaved_text(desk, machine):
+    machine.write("a.py", numbered("a"))
+    ann = await desk.agent("ann")
+    document = desk.open("a.py")
+    document.type("typed = 1\n" + document.text)
+    await ann.bash("echo ann >> a.py")
+
+    [skipped] = (await ann.changes("revert"))["skipped"]
+    assert "Save or discard" in skipped["reason"]
+    document.close()
+    await ann.changes("revert")
+    assert machine.read("a.py") == numbered("a")
+
+
 async def test_typing_lands_where_the_editor_says_after_emoji_and_form_feeds(desk, machine):
     machine.write("a.txt", "a\fb\u2028c\n😀 and a long line\n")
     ann = await desk.agent("ann")

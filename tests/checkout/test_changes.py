@@ -146,10 +146,39 @@ async def test_a_change_is_given_to_an_agent_only_if_nobody_else_could_have_made
     of_both = (await desk.editor.call("changes/list", sessionId=root))["files"]
     assert [file["path"] for file in of_both] == ["a.py", "b.py", "d.py"]
 
-    assert await bob.changes("revert") == {"paths": ["a.py", "d.py"]}
+    reverted = await bob.changes("revert")
+    assert reverted["paths"] == ["a.py", "d.py"]
+    assert [skipped["path"] for skipped in reverted["skipped"]] == ["b.py"]
     assert machine.read("a.py") == numbered("a") + "ann\n"
     await bob.changes("revert", paths=["b.py"])
     assert machine.read("b.py") == numbered("b")
+
+
+@pytest.mark.sandbox
+async def test_an_ignored_file_that_a_command_touches_is_not_taken_for_one_it_created(
+    desk, machine
+):
+    desk.commit({".gitignore": "*.local\n", "forced.txt": "Tracked.\n"})
+    machine.write(".git/info/exclude", "forced.txt\n")
+    machine.write("notes.local", "Mine.\n")
+    ann, bob = await desk.agent("ann"), await desk.agent("bob")
+
+    async with ann.running("echo more >> notes.local; rm forced.txt"):
+        await bob.edit("notes.local", "Mine", "Ours")
+
+    assert await ann.changes("revert") == {"paths": ["forced.txt"]}
+    assert machine.read("notes.local") == "Ours.\nmore\n"
+
+
+@pytest.mark.sandbox
+async def test_a_shutdown_in_the_middle_of_a_command_still_records_its_changes(desk, machine):
+    machine.write("a.py", numbered("a"))
+    ann = await desk.agent("ann")
+    async with ann.running("rm a.py", wait=False):
+        await desk.editor.client.shutdown_session()
+
+    ann.desk = Desk(machine, await machine.editor())
+    assert await ann.changed() == ["a.py"]
 
 
 @pytest.mark.sandbox

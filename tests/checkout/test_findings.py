@@ -1,5 +1,8 @@
 """The five diagnostics, their code actions, and what agents are told."""
 
+from pathlib import Path
+from urllib.parse import unquote
+
 import pytest
 from lsprotocol import types
 
@@ -10,7 +13,7 @@ from tests.support.editor import Refused
 async def test_an_overlap_is_shown_told_once_and_cleared_when_a_claim_ends(desk):
     desk.commit({f"src/{name}.py": numbered(name) for name in "abc"})
     ann = await desk.agent("ann", "src/")
-    await desk.agent("far", "srcs", "**/*.md/../../docs")
+    await desk.agent("far", "srcs", "*.md")
     bob = await desk.agent("bob", "./src/a.py")
 
     [on_file] = await desk.shown("scope-overlap", "src/a.py")
@@ -160,6 +163,44 @@ async def test_a_change_inside_a_claim_names_who_made_it(desk, machine):
     assert len(await desk.findings()) == 3
     await desk.choose("src/b.py", 2, "Revert what something outside Cadre did to this file")
     assert machine.read("src/b.py") == numbered("b")
+
+
+async def test_an_editor_that_can_gets_quick_fixes_opened_diffs_and_fresh_lenses(machine):
+    kinds = types.ClientCodeActionKindOptions([types.CodeActionKind.QuickFix])
+    literals = types.CodeActionClientCapabilities(
+        code_action_literal_support=types.ClientCodeActionLiteralOptions(kinds)
+    )
+    capabilities = types.ClientCapabilities(
+        text_document=types.TextDocumentClientCapabilities(code_action=literals),
+        window=types.WindowClientCapabilities(
+            show_document=types.ShowDocumentClientCapabilities(True)
+        ),
+        workspace=types.WorkspaceClientCapabilities(
+            code_lens=types.CodeLensWorkspaceClientCapabilities(True)
+        ),
+    )
+    desk = Desk(machine, editor := await machine.editor(capabilities=capabilities))
+    desk.commit({"a.py": numbered("a")})
+    desk.open("a.py")
+    ann = await desk.agent("ann", "docs")
+    await editor.until(lambda: editor.seen("workspace/codeLens/refresh"))
+    await ann.edit("a.py", "a1 = 1", "a1 = 2")
+    await desk.shown("out-of-scope-write", "a.py")
+
+    # lsprotocol's client takes any action that has a command for a bare command.
+    raw, protocol = [], editor.client.protocol
+    record, protocol.on_message = protocol.on_message, raw.append
+    await desk.actions("a.py", 1)
+    protocol.on_message = record
+    fix = next(message["result"][0] for message in raw if "result" in message)
+    assert (fix["kind"], fix["diagnostics"][0]["code"]) == ("quickfix", "out-of-scope-write")
+
+    await editor.command(fix["command"]["command"], *fix["command"]["arguments"])
+    [shown] = editor.seen("window/showDocument")
+    assert "+a1 = 2" in Path(unquote(shown["uri"]).removeprefix("file://")).read_text()
+    with pytest.raises(Refused) as refused:
+        await editor.command(fix["command"]["command"], {"findingId": "gone"})
+    assert refused.value.code == "NOT_FOUND"
 
 
 async def test_a_todo_comment_can_be_delegated(desk, model):

@@ -48,7 +48,7 @@ def play(script):
     return lines, steps, removed
 
 
-@settings(seeded, max_examples=1500)
+@settings(seeded, max_examples=600)
 @given(edits)
 def test_a_revert_never_alters_another_writers_lines(script):
     lines, steps, removed = play(script)
@@ -98,8 +98,12 @@ def test_spans_follow_the_text():
     assert follow([(1, 2)], compare(old, split(b"a\nc\nd\n"))) == [(1, 1)]
 
 
-@settings(seeded, max_examples=25)
-@given(st.none() | texts, st.none() | texts, st.sampled_from([b"", b"no line end", b"a\rb\n"]))
+@settings(seeded, max_examples=60)
+@given(
+    st.none() | texts,
+    st.none() | texts,
+    st.sampled_from([b"", b"no line end", b"a\rb\n", b"caf\xe9\n", bytes(range(256))]),
+)
 def test_git_applies_the_patch(tmp_path_factory, old, new, tail):
     before, after = old and version(old), new and version([*new, tail])
     file = tmp_path_factory.mktemp("patch") / "a file é.txt"

@@ -3,11 +3,10 @@
 import asyncio
 import os
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.checkout.desk import Desk, numbered
+from tests.checkout.desk import Desk, numbered, watches
 from tests.support.model import Calls, call
 
 
@@ -16,17 +15,6 @@ async def caught_up(desk, name):
     desk.machine.write(f"src/{name}", "A marker.\n")
     await desk.shown("foreign-write", f"src/{name}")
     return [finding for finding in await desk.findings() if ".mark" not in finding[1]]
-
-
-def watches(editor):
-    details = Path(f"/proc/{editor.process.pid}/fdinfo")
-    count = 0
-    for descriptor in os.listdir(details):
-        try:
-            count += (details / descriptor).read_text().count("inotify wd:")
-        except FileNotFoundError:
-            continue
-    return count
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts inotify watches")

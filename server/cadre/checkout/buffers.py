@@ -44,7 +44,7 @@ class Buffers:
         self._changed = changed
         self._saved: dict[str, str] = {}
         self._shared: dict[str, tuple[str | None, str | None]] = {}
-        self._shared_as = holds.server
+        self._shared_as: str | None = None
         self._unshared = Bell()
         self._new_saves: set[str] = set()
         self._has_saved = Bell()
@@ -121,6 +121,7 @@ class Buffers:
 
     async def share(self) -> None:
         """Keeps the other servers informed, from the moment that there is a database."""
+        self._shared_as = None
         while True:
             unsaved = {file: doc.unsaved for file, doc in self.documents.items() if doc.unsaved}
             if self._store.exists:
@@ -140,7 +141,7 @@ class Buffers:
         async with self._store.transaction():
             self._holds.enlist()
             for (other,) in self._store.rows("SELECT DISTINCT server FROM buffers"):
-                if not self._holds.alive(other):
+                if not self._holds.alive(other) or (other == server and not shared):
                     self._store.execute("DELETE FROM buffers WHERE server = ?", other)
             for file in shared.keys() - states.keys():
                 self._store.execute(

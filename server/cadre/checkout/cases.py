@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import anyio
 from anyio.to_thread import run_sync
 from attrs import evolve, frozen
 
@@ -19,6 +20,7 @@ from cadre.checkout.verdicts import Case, Verdicts, identify
 from cadre.checkout.writes import Writes
 
 MOST_FOLLOWED = 30
+LOOK_EVERY_SECONDS = 1
 
 
 @frozen
@@ -47,6 +49,8 @@ class Cases:
         self._verdicts = verdicts
         self._writes = writes
         self._located: dict[object, Located] = {}
+        self._states: dict[str, object] = {}
+        self._head = 0
 
     async def located(self) -> list[Located]:
         groups: dict[str, list[Case]] = {}
@@ -54,25 +58,36 @@ class Cases:
             groups.setdefault(identify(case.verdict), []).append(case)
 
         located: dict[object, Located] = {}
+        states = {
+            cases[0].change.file: self._state(cases[0].change.file) for cases in groups.values()
+        }
         for id, cases in groups.items():
             file = cases[0].change.file
             with suppress(OSError):
-                key = (*(case.number for case in cases), self._state(file))
+                key = (*(case.number for case in cases), states[file])
                 if not (found := self._located.get(key)):
                     current = await self._writes.current(file)
                     loaded = [self._load(case) for case in cases[-MOST_FOLLOWED:]]
                     spans = await run_sync(_locate, loaded, current)
                     found = Located(id, tuple(cases), tuple(spans))
                 located[key] = found
-        self._located = located
+        self._located, self._states = located, states
         return [found for found in located.values() if found.spans]
 
-    @property
-    def any_stand(self) -> bool:
-        return bool(self._located)
+    async def outdated(self) -> None:
+        """Returns once a commit, or a change to one of their files, may have moved them on."""
+        # Nothing is watched for the sake of old findings, so this is noticed by looking.
+        while self._states:
+            await anyio.sleep(LOOK_EVERY_SECONDS)
+            moved = any(self._state(file) != state for file, state in self._states.items())
+            if moved or self._head != self._git.head_moved():
+                return
+        await anyio.sleep_forever()
 
     def _state(self, file: str) -> object:
-        found, document = disk.status(self._root / file), self._buffers.documents.get(file)
+        document, found = self._buffers.documents.get(file), None
+        with suppress(OSError):
+            found = disk.status(f"{self._root}/{file}")
         return found and disk.settled_stamp(found), document and document.unsaved
 
     def _load(self, case: Case) -> Case:
@@ -81,7 +96,7 @@ class Cases:
 
     async def _uncommitted(self) -> list[Case]:
         cases = self._verdicts.standing()
-        head = self._git.head_moved() if cases else 0
+        head = self._head = self._git.head_moved() if cases else 0
         if not (older := [case for case in cases if case.head != head]):
             return cases
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated
 
 from anyio.to_thread import run_sync
-from attrs import frozen
+from attrs import evolve, frozen
 
 from cadre.checkout import disk
 from cadre.checkout.claims import NoParams
@@ -14,7 +14,7 @@ from cadre.checkout.disk import Version, content_of
 from cadre.checkout.ledger import Change, Ledger, by_file
 from cadre.checkout.merge import Step, undo, with_markers
 from cadre.checkout.patch import count_lines, patch
-from cadre.checkout.reverts import Reverted, RevertPlan, Reverts
+from cadre.checkout.reverts import Reverted, RevertPlan, Reverts, Skipped
 from cadre.checkout.text import decode
 from cadre.checkout.tracker import Tracker
 from cadre.checkout.writes import Writes
@@ -138,10 +138,10 @@ class Changes:
             if before != after:
                 files.append(ChangedFile(file, *await run_sync(count_lines, before, after)))
 
-        doubts = by_file(self._ledger.perhaps_within(self._path(params.session_id)))
-        uncertain = [UncertainFile(file, own[-1].author.title) for file, own in doubts.items()]
         can_undo = bool(self._ledger.last_revert(params.session_id))
-        return ChangeList(tuple(files), tuple(uncertain) or None, can_undo or None)
+        return ChangeList(
+            tuple(files), self._uncertain(params.session_id) or None, can_undo or None
+        )
 
     async def agents(self, params: NoParams) -> AgentsWithChanges:
         """Lists the agents that have changed files themselves."""
@@ -169,10 +169,14 @@ class Changes:
 
     async def revert(self, params: RevertChanges) -> Reverted:
         """Takes an agent's changes back and keeps everyone else's."""
-        changes = await self.select(params.session_id, params.paths)
-        return await self._reverts.revert(
-            changes, params.session_id, params.clean_only, params.confirmed
-        )
+        id = params.session_id
+        changes = await self.select(id, params.paths)
+        reverted = await self._reverts.revert(changes, id, params.clean_only, params.confirmed)
+        doubts = [
+            Skipped(file.path, f"{file.candidates} changed it. To revert that too, name the file.")
+            for file in (self._uncertain(id) if params.paths is None else ())
+        ]
+        return evolve(reverted, skipped=(*(reverted.skipped or ()), *doubts) or None)
 
     async def undo_revert(self, params: UndoRevert) -> Reverted:
         """Brings back what the last revert of this agent's changes took away."""
@@ -229,6 +233,10 @@ class Changes:
             return steps[0] if steps else (None, None)
         after = steps[-1][1]
         return await run_sync(undo, steps, after, True), after
+
+    def _uncertain(self, session_id: str) -> tuple[UncertainFile, ...]:
+        doubts = by_file(self._ledger.perhaps_within(self._path(session_id)))
+        return tuple(UncertainFile(file, own[-1].author.title) for file, own in doubts.items())
 
     async def _one_file(self, params: OfFile) -> list[Change]:
         files = by_file(await self.select(params.session_id, [params.path]))

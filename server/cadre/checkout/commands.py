@@ -23,17 +23,22 @@ class Commands:
     def __init__(self, store: Store, holds: Holds) -> None:
         self._store = store
         self._holds = holds
+        self._ours: set[int] = set()
+        """Still running here, even while a shutdown makes this server count as dead."""
 
-    async def start(self, writer: Writer) -> int | None:
+    async def start(self, writer: Writer) -> int:
         async with self._store.transaction():
             self._holds.enlist()
-            return self._store.execute(
+            [(number,)] = self._store.execute(
                 "INSERT INTO commands (session_id, label, path, server, started) "
-                "VALUES (?, ?, ?, ?, ?)",
+                "VALUES (?, ?, ?, ?, ?) RETURNING number",
                 *(writer.session_id, writer.label, writer.path, self._holds.server, time.time_ns()),
-            ).lastrowid
+            )
+        self._ours.add(number)
+        return int(number)
 
-    async def end(self, *numbers: int | None) -> None:
+    async def end(self, *numbers: int) -> None:
+        self._ours.difference_update(numbers)
         if numbers:
             async with self._store.transaction():
                 for number in numbers:
@@ -41,8 +46,12 @@ class Commands:
 
     def cut_short(self) -> list[int]:
         """Those whose server ended before it could record what they did."""
-        rows = self._store.rows("SELECT number, server FROM commands")
-        return [number for number, server in rows if not self._holds.alive(server)]
+        return [
+            number
+            for number, server in self._store.rows("SELECT number, server FROM commands")
+            if number not in self._ours
+            and (server == self._holds.server or not self._holds.alive(server))
+        ]
 
     def suspects(self) -> Suspects | None:
         if not (rows := self._store.rows("SELECT * FROM commands ORDER BY number")):

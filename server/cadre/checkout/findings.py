@@ -88,9 +88,15 @@ class Findings:
 
     async def changed(self) -> None:
         """Waits until they may be different. It is for one listener."""
-        # Nothing is watched for the sake of old findings, so a commit is noticed by looking.
-        with anyio.move_on_after(1 if self._cases.any_stand else None):
+
+        async def ring_when_outdated() -> None:
+            await self._cases.outdated()
+            self._bell.ring()
+
+        async with anyio.create_task_group() as looking:
+            looking.start_soon(ring_when_outdated)
             await self._bell.wait()
+            looking.cancel_scope.cancel()
 
     async def current(self) -> list[Finding]:
         located = await self._cases.located()

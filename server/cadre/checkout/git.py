@@ -132,9 +132,12 @@ def is_same(known: Version | None, found: Version | None) -> bool:
     if not (known and found and known.digest.startswith(BLOB) and found.content is not None):
         return known == found
     blob = known.digest.removeprefix(BLOB)
-    header = b"blob %d\0" % len(found.content)
-    hashed = hashlib.new("sha1" if len(blob) == 40 else "sha256", header + found.content)
-    return known.mode == found.mode and hashed.hexdigest() == blob
+    algorithm = "sha1" if len(blob) == 40 else "sha256"
+    return known.mode == found.mode and blob_id(found.content, algorithm) == blob
+
+
+def blob_id(content: bytes, algorithm: str = "sha1") -> str:
+    return hashlib.new(algorithm, b"blob %d\0" % len(content) + content).hexdigest()
 
 
 def _names(output: bytes | None) -> list[str]:

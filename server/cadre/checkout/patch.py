@@ -2,13 +2,19 @@
 
 import json
 import stat
+import zlib
+from base64 import b85encode
 from io import BytesIO
+from string import ascii_lowercase, ascii_uppercase
 
 from cadre.checkout.disk import Version, content_of
+from cadre.checkout.git import blob_id
 from cadre.checkout.lines import Hunk, differences
-from cadre.checkout.text import is_binary
+from cadre.checkout.text import is_binary, is_utf8
 
 CONTEXT = 3
+LARGEST_LITERAL = 2**20
+LENGTHS = ascii_uppercase + ascii_lowercase
 
 
 def count_lines(before: Version | None, after: Version | None) -> tuple[int, int]:
@@ -27,17 +33,32 @@ def patch(file: str, before: Version | None, after: Version | None) -> str:
     elif _mode(before) != _mode(after):
         header += f"old mode {_mode(before)}\nnew mode {_mode(after)}\n"
 
-    if not _can_show(before, after):
+    if before and after and before.digest == after.digest:
+        return header
+    if _can_show(before, after) and is_utf8(body := _body(*_lines(before, after))):
+        return f"{header}--- {old_name}\n+++ {new_name}\n{body.decode()}" if body else header
+    if any(v.content is None or len(v.content) > LARGEST_LITERAL for v in (before, after) if v):
         return f"{header}Binary files {old_name} and {new_name} differ\n"
-    old, new = _lines(before, after)
+    ids = "..".join(blob_id(content_of(v)) if v else "0" * 40 for v in (before, after))
+    return f"{header}index {ids}\nGIT binary patch\n{_literal(content_of(after))}\n"
+
+
+def _literal(content: bytes) -> str:
+    packed, lines = zlib.compress(content), [f"literal {len(content)}\n"]
+    for at in range(0, len(packed), len(LENGTHS)):
+        piece = packed[at : at + len(LENGTHS)]
+        lines.append(f"{LENGTHS[len(piece) - 1]}{b85encode(piece, pad=True).decode()}\n")
+    return "".join(lines)
+
+
+def _body(old: list[bytes], new: list[bytes]) -> bytes:
     groups: list[list[Hunk]] = []
     for hunk in differences(old, new):
         if groups and hunk.start - groups[-1][-1].end <= 2 * CONTEXT:
             groups[-1].append(hunk)
         else:
             groups.append([hunk])
-    body = b"".join(_section(old, new, group) for group in groups).decode(errors="replace")
-    return f"{header}--- {old_name}\n+++ {new_name}\n{body}" if body else header
+    return b"".join(_section(old, new, group) for group in groups)
 
 
 def _section(old: list[bytes], new: list[bytes], hunks: list[Hunk]) -> bytes:

@@ -68,9 +68,9 @@ class Reverts:
         clean, conflicts, skipped = [], [], []
         for file, own in by_file(changes).items():
             try:
-                steps = self._steps(file, own)
-                await run_sync(undo, steps, await self._writes.current(file))
-                clean.append(file)
+                if steps := self._steps(file, own):
+                    await self._rehearse(file, steps)
+                    clean.append(file)
             except Conflict:
                 conflicts.append(file)
             except (Refusal, OSError) as error:
@@ -106,6 +106,14 @@ class Reverts:
                     skipped.append(_skipped(file, error))
             await self._announce([change for file in done for change in files[file]], revert)
         return Reverted(tuple(sorted(done)), tuple(skipped) or None)
+
+    async def _rehearse(self, file: str, steps: list[Step]) -> None:
+        current = await self._writes.current(file)
+        if await run_sync(undo, steps, current) == current and self._buffers.unsaved(file):
+            saved = await self._writes.saved(file)
+            if await run_sync(undo, steps, saved, True) != saved:
+                message = "The change is on the disk only. Save or discard your text first."
+                raise Refusal(Code.INVALID_STATE, message)
 
     async def _take_back(self, file: str, own: list[Change], session_id: str, revert: str) -> None:
         steps = self._steps(file, own)

@@ -7,13 +7,13 @@ A scope covers what it matches and everything below that. One exception keeps `*
 import os
 import posixpath
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from cadre.errors import Code, Refusal
 
@@ -139,13 +139,6 @@ def _fits(name: str, segment: str) -> bool:
     return name == segment or fnmatchcase(name, segment)
 
 
-class _Glob(NamedTuple):
-    segment: str
-    head: str
-    tail: str
-    node: "_Node"
-
-
 class _Node:
     """A trie of patterns by segment, so that scopes which part ways are never compared."""
 
@@ -153,7 +146,8 @@ class _Node:
         self.repeats = repeats
         self.deep: _Node | None = None
         self.children: dict[str, _Node] = {}
-        self.globs: list[_Glob] = []
+        self.globs: dict[str, tuple[str, str]] = {}
+        """For the children with wildcards, the text before the first and after the last."""
         self.scopes: list[str] = []
 
     def add(self, scope: str, ignore_case: bool) -> "_Node":
@@ -173,9 +167,9 @@ class _Node:
             self.deep = self.deep or _Node(repeats=True)
             return self.deep
         if segment not in self.children:
-            self.children[segment] = child = _Node()
+            self.children[segment] = _Node()
             if len(parts := _WILDCARD.split(segment)) > 1:
-                self.globs.append(_Glob(segment, parts[0], parts[-1], child))
+                self.globs[segment] = (parts[0], parts[-1])
         return self.children[segment]
 
 
@@ -194,34 +188,30 @@ def _meetings(root: _Node) -> set[tuple[_Node, _Node]]:
 
 
 def _steps(one: _Node, other: _Node) -> list[tuple[_Node, _Node]]:
-    steps = [(one.children[name], other.children[name]) for name in _common(one, other)]
-    if one.deep:
-        steps.append((one.deep, other))
+    steps = [(one.deep, other)] if one.deep else []
+    if not other.children:
+        return steps
     if one.repeats:
         steps += [(one, child) for child in other.children.values()]
+    for name in one.children.keys() & other.children.keys():
+        steps.append((one.children[name], other.children[name]))
 
-    if not one.globs:
-        return steps
-    names = other.children.keys() - {glob.segment for glob in other.globs}
-    for segment, head, tail, node in one.globs:
-        steps += [
-            (node, other.children[name])
-            for name in names
-            if name.startswith(head) and name.endswith(tail) and fnmatchcase(name, segment)
-        ]
-        # Of two globs that meet, one has a head that starts with the other's.
-        steps += [
-            (node, glob.node)
-            for glob in other.globs
-            if glob.head.startswith(head)
-            and (glob.tail.endswith(tail) or tail.endswith(glob.tail))
-            and (glob.node is node or _globs_meet(segment, glob.segment))
-        ]
+    # Of two segments that meet, one starts with all that the other has before a wildcard.
+    names = sorted(other.children) if one.globs else []
+    for glob, (head, tail) in one.globs.items():
+        for name in islice(names, bisect_left(names, head), None):
+            if not name.startswith(head):
+                break
+            if name == glob:
+                continue
+            if name in other.globs:
+                ending = other.globs[name][1]
+                meets = (ending.endswith(tail) or tail.endswith(ending)) and _globs_meet(glob, name)
+            else:
+                meets = name.endswith(tail) and fnmatchcase(name, glob)
+            if meets:
+                steps.append((one.children[glob], other.children[name]))
     return steps
-
-
-def _common(one: _Node, other: _Node) -> set[str]:
-    return one.children.keys() & other.children.keys()
 
 
 @lru_cache(maxsize=65536)

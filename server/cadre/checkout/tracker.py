@@ -92,31 +92,27 @@ class Tracker:
         await self.recover()
         async with self._lock:
             survey = await self._survey(wanted, dirty)
-            changed, folders = survey.changed, survey.folders
+            changed = survey.changed
             emptied = (file for file, found in changed.items() if not (found and found.st_size))
             if any(map(self.baseline.known_stamp, emptied)):
                 await anyio.sleep(SAVE_SECONDS)
                 # A command may have moved the file to a folder that nobody watches.
-                again = await self._survey(None if self._commands.suspects() else wanted, None)
-                changed = again.changed
+                where = (None, None) if self._commands.suspects() else (wanted, dirty)
+                changed = changed | (await self._survey(*where)).changed
             await self._absorb(changed)
-            return folders
+            return survey.folders
 
     async def catch_up(self, file: str, version: Version | None) -> None:
         """Makes sure that what led to this version is in the ledger, if it is anyone's concern."""
-        if not (disk.is_inside(file) and (self._claimed_since or self._commands.suspects())):
-            return
-        if self._access.is_secret(file):
+        running = self._commands.suspects() is not None
+        if not (disk.is_inside(file) and (running or self._claimed_since)):
             return
         entry = self.baseline.entries([file]).get(file)
-        if (
-            is_same(entry.version, version)
-            if entry
-            else not (version and self._commands.suspects())
-        ):
-            return
-        async with self._lock:
-            await self._absorb({file: disk.status(self._access.root / file)})
+        is_behind = not is_same(entry.version, version) if entry else running and bool(version)
+        if is_behind:
+            async with self._lock:
+                survey = await self._survey(lambda f: not f or file.startswith(f"{f}/"), None)
+                await self._absorb(survey.changed)
 
     @asynccontextmanager
     async def _swept_clean(self) -> AsyncIterator[None]:
@@ -148,49 +144,44 @@ class Tracker:
         lookout = await run_sync(self._lookout, changed, since)
 
         verdicts: list[tuple[int, Verdict]] = []
-        for batch in lookout.batches():
-            verdicts += await self._absorb_batch(lookout, batch)
+        for files in lookout.batches():
+            while files:
+                files = await self._absorb_batch(lookout, files, verdicts)
         if verdicts:
             async with self._store.transaction():
                 self._verdicts.keep(verdicts)
 
-    async def _absorb_batch(self, lookout: Lookout, files: list[str]) -> list[tuple[int, Verdict]]:
+    async def _absorb_batch(
+        self, lookout: Lookout, files: list[str], verdicts: list[tuple[int, Verdict]]
+    ) -> list[str]:
+        """Adds to the verdicts. Returns the files whose entries someone else moved on meanwhile."""
         entries = self.baseline.entries(files, content=True)
         sightings = await run_sync(lookout.look, files, entries)
 
         # Asked only after the files are read: a command that began or ended in between was swept
-        # by its own server, which moved the entries on, and then this batch leaves them alone.
-        suspects, claims, branch = (
-            self._commands.suspects(),
-            self._claims.live(),
-            self._git.branch(),
-        )
-        changes = []
-        for sighting in sightings:
-            entry = entries.get(sighting.file)
-            if change := self._attribute(lookout, sighting, entry, suspects, claims):
-                changes.append(evolve(change, branch=branch))
-        if changes:
+        # by its own server, which moved the entries on, and then this batch looks at them again.
+        suspects, claims = self._commands.suspects(), self._claims.live()
+        found = [
+            self._attribute(lookout, s, entries.get(s.file), suspects, claims) for s in sightings
+        ]
+        if changes := list(filter(None, found)):
             changes = await run_sync(with_content, self._git, changes)
-        judged = {
-            change.file: (change, verdicts)
-            for change, verdicts in zip(changes, await self._verdicts.judge(changes), strict=True)
-        }
+        pairs = zip(changes, await self._verdicts.judge(changes), strict=True)
+        judged = {change.file: (change, own) for change, own in pairs}
 
-        kept: list[tuple[int, Verdict]] = []
+        branch = self._git.branch()
         async with self._store.transaction():
             current = self.baseline.entries(files)
-            for sighting in sightings:
-                file = sighting.file
-                if current.get(file) != entries.get(file):
-                    continue
-                self.baseline.put(file, sighting.stamp, sighting.version)
+            overtaken = [file for file in files if current.get(file) != entries.get(file)]
+            for sighting in (s for s in sightings if s.file not in overtaken):
+                self.baseline.put(sighting.file, sighting.stamp, sighting.version)
                 if sighting.version is None:
-                    self.baseline.forget_stamp(file)
-                if file in judged and (seq := self._ledger.record(judged[file][0])):
-                    kept += [(seq, verdict) for verdict in judged[file][1]]
-                    self._buffers.expect(file, sighting.version)
-        return kept
+                    self.baseline.forget_stamp(sighting.file)
+                change, own = judged.get(sighting.file, (None, []))
+                if change and (seq := self._ledger.record(evolve(change, branch=branch))):
+                    verdicts += [(seq, verdict) for verdict in own]
+                    self._buffers.expect(change.file, change.after)
+        return overtaken
 
     def _attribute(
         self,

@@ -14,7 +14,8 @@ from cadre.checkout.access import Access
 from cadre.checkout.git import Git
 
 NOISE = (
-    *(".git", ".cadre", f"{disk.STAGED}*", "node_modules/", "__pycache__/", ".venv/", ".DS_Store"),
+    *(".git", ".cadre", f"{disk.STAGED}*", ".DS_Store", "node_modules/", ".venv/", "__pycache__/"),
+    *(".pytest_cache/", "pytest-cache-files-*/", ".mypy_cache/", ".ruff_cache/", ".hypothesis/"),
     *("*~", ".*.sw?", "4913", ".#*", "*___jb_tmp___", "*___jb_old___", "*.vsctmp", "*.crswap"),
 )
 """Left out unless git tracks them: caches, and the scratch files of editors."""
@@ -64,10 +65,12 @@ class Tree:
         for folder, files in suspects.items():
             known = stamps.get(folder, {})
             for file in files.union(known, self._tracked.get(folder, ())):
-                with suppress(PermissionError):
+                try:
                     found = disk.status(self._prefix + file)
-                    if disk.stamp(found) != known[file] if file in known else _is_file(found):
-                        changed[file] = found
+                except OSError:
+                    continue
+                if (disk.stamp(found) != known[file]) if file in known else _is_file(found):
+                    changed[file] = found
         visible = {
             file: found for file, found in changed.items() if not self._access.is_secret(file)
         }
