@@ -1,0 +1,1 @@
+"""Named teammates, their mail and their graph of tasks."""

@@ -1,0 +1,187 @@
+"""What the user can do with a team, and what the runtime needs of teams."""
+
+from collections.abc import Awaitable, Callable
+from functools import cache
+from itertools import islice
+from typing import Annotated, Any
+
+from attrs import frozen
+
+from cadre.agent.events import StopReason
+from cadre.agent.header import Header
+from cadre.agent.services import Services
+from cadre.agent.sessions import new_id
+from cadre.agent.views import Views
+from cadre.checkout.checkout import Checkout
+from cadre.delegation.activations import Activations
+from cadre.delegation.children import Children
+from cadre.delegation.control import Control
+from cadre.delegation.gate import Gate
+from cadre.delegation.tools import DelegationTools
+from cadre.store.holds import Status
+from cadre.teams.actions import NewTask, TaskChange
+from cadre.teams.graph import Task
+from cadre.teams.mail import Mail, Mailbox, MailStatus
+from cadre.teams.roster import NewTeammate, Roster
+from cadre.teams.task_table import TaskTable
+from cadre.teams.tasks import Tasks
+from cadre.teams.tools import TeamTools
+from cadre.tools.shell import Shell
+from cadre.tools.tool import Tool
+from cadre.wire.fields import Name, Text
+
+MOST_OPEN_TASKS = 256
+
+
+@frozen
+class TeamRef:
+    team_id: Annotated[str, "The id of the root that leads it."]
+
+
+@frozen
+class Member:
+    name: str
+    session_id: str
+    status: Status
+    stop_reason: StopReason | None
+
+
+@frozen
+class Team:
+    members: Annotated[tuple[Member, ...], "The lead first."]
+    tasks: tuple[Task, ...]
+    mail: Annotated[tuple[Mail, ...], "The latest 200, oldest first."]
+
+
+@frozen(kw_only=True)
+class SpawnTeammate(NewTeammate):
+    team_id: str
+
+
+@frozen
+class Spawned:
+    session_id: str
+
+
+@frozen
+class SendMail:
+    team_id: str
+    to: Annotated[str, "A teammate's name, or `lead`."]
+    text: Text
+    wake: Annotated[bool, "Quiet mail leaves a settled member settled."] = True
+    message_id: Annotated[Name | None, "Sending a member the same id again changes nothing."] = None
+
+
+@frozen
+class MailReceipt:
+    message_id: str
+    status: MailStatus
+
+
+@frozen(kw_only=True)
+class CreateTask(NewTask):
+    team_id: str
+
+
+@frozen(kw_only=True)
+class UpdateTask(TaskChange):
+    team_id: str
+
+
+@frozen
+class TaskRef:
+    team_id: str
+    id: str
+
+
+class Teams:
+    def __init__(
+        self,
+        services: Services,
+        activations: Activations,
+        gate: Gate,
+        children: Children,
+        control: Control,
+        views: Views,
+        checkout: Checkout,
+        shell: Shell,
+        delegation_tools: DelegationTools,
+    ) -> None:
+        self._store, self._views, self._checkout = services.store, views, checkout
+        self._roster = roster = Roster(services, gate)
+        self._mailbox = mailbox = Mailbox(services, activations, control)
+        self._table = table = TaskTable(services, roster, checkout.claims)
+        self._tasks = tasks = Tasks(services, table, roster, mailbox, checkout.claims, shell)
+        self._tools = TeamTools(
+            services, gate, views, delegation_tools, roster, mailbox, table, tasks
+        )
+        activations.on_settled.append(tasks.flag_abandoned)
+
+    def operations(self) -> dict[str, Callable[[Any], Awaitable[Any]]]:
+        return {
+            "team/get": self.get,
+            "team/spawn": self.spawn,
+            "team/send": self.send,
+            "task/create": self.create_task,
+            "task/update": self.update_task,
+        }
+
+    def tools_for(self, header: Header) -> list[Tool[Any]]:
+        """Each replaces the delegation tool of the same name."""
+        return self._tools.for_member(header) if header.team else []
+
+    def tasks_changed(self, keys: list[str]) -> tuple[list[Task], list[TaskRef]]:
+        """The tasks that these keys of the feed name, and those of them that are gone."""
+        graph, tasks, deleted = cache(self._table.graph), [], []
+        for ref in (TaskRef(*key.split("/")) for key in keys):
+            if task := graph(ref.team_id).views.get(ref.id):
+                tasks.append(task)
+            else:
+                deleted.append(ref)
+        return tasks, deleted
+
+    def open_tasks(self) -> list[Task]:
+        """The workspace's unfinished tasks, team by team, newest team first."""
+        graphs = map(self._table.graph, self._table.teams_with_open_tasks(MOST_OPEN_TASKS))
+        tasks = (t for graph in graphs for t in graph.views.values() if t.status != "completed")
+        return list(islice(tasks, MOST_OPEN_TASKS))
+
+    async def get(self, params: TeamRef) -> Team:
+        """Reads a team's members, tasks and latest mail."""
+        team_id = self._roster.user(params.team_id).team_id
+        names = {seat.header.id: seat.name for seat in self._roster.seats(team_id)}
+        members = tuple(
+            Member(names[session.id], session.id, session.status, session.stop_reason)
+            for session in self._views.sessions(list(names))
+        )
+        tasks = tuple(self._table.graph(team_id).views.values())
+        return Team(members, tasks, self._mailbox.latest(team_id))
+
+    async def spawn(self, params: SpawnTeammate) -> Spawned:
+        """Adds a teammate, which starts at once, and gives the lead the team tools."""
+        user = self._roster.user(params.team_id)
+        if self._views.session(user.team_id).status == "settled":
+            await self._checkout.adopt_branch(user.team_id)
+        teammate = await self._roster.add(user, params)
+        await self._store.flush()
+        return Spawned(teammate.id)
+
+    async def send(self, params: SendMail) -> MailReceipt:
+        """Mails a member. The receipt means that it is on disk, and will be seen once."""
+        user, id = self._roster.user(params.team_id), params.message_id or new_id()
+        to = self._roster.seat(user.team_id, params.to)
+        status = await self._mailbox.send(user, to, id, params.text, params.wake)
+        await self._store.flush()
+        return MailReceipt(id, status)
+
+    async def create_task(self, params: CreateTask) -> Task:
+        """Adds a pending task."""
+        task = await self._tasks.create(self._roster.user(params.team_id), params)
+        await self._store.flush()
+        return task
+
+    async def update_task(self, params: UpdateTask) -> Task:
+        """Changes a task with the lead's authority. Completing it runs its `verify` first."""
+        task = await self._tasks.update(self._roster.user(params.team_id), params)
+        await self._store.flush()
+        return task
