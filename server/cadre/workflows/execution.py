@@ -1,0 +1,260 @@
+"""Executes a run once: replays what its journal has, and performs and journals the rest."""
+
+import json
+import os
+from collections import Counter, deque
+from itertools import count
+
+import anyio
+from attrs import Factory, define, evolve, frozen
+
+from cadre.agent.budgets import OutOfBudget
+from cadre.checkout.writers import Pause
+from cadre.errors import Code, Refusal
+from cadre.wire.codec import dumps
+from cadre.wire.text import one_line
+from cadre.workflows.agents import Agents, Outage
+from cadre.workflows.deliveries import Deliveries
+from cadre.workflows.hooks import (
+    AgentCall,
+    Awaited,
+    LogCall,
+    PhaseCall,
+    ProgressCall,
+    WorkflowCall,
+    fingerprint,
+    parse_call,
+)
+from cadre.workflows.interpreter import interpreting
+from cadre.workflows.journal import Entry, Journal, Result
+from cadre.workflows.parts import Parts
+from cadre.workflows.runs import Ending, Record
+from cadre.workflows.script import Script, ScriptError
+from cadre.workflows.steps import Sent, Step
+from cadre.workflows.workspace import Workspace
+
+MOST_CALLS = 100_000
+MOST_CHARACTERS = 256_000_000
+MOST_NESTING = 3
+NESTED_AT_ONCE = 16
+"""For each level of nesting, so that a script never waits for a slot that its caller holds."""
+LOG_LINES = 50
+LONGEST_LOG_LINE = 500
+
+
+@define
+class Frame:
+    """One script at work: the run's own, or a nested one."""
+
+    script: Script
+    key: str
+    """Of the call that nests it. The keys of its own calls start with it."""
+    depth: int
+    phase: str | None
+    mark: int
+    deliveries: Deliveries
+    occurrences: Counter[str] = Factory(Counter)
+    unanswered: int = 0
+
+
+@frozen
+class Pending:
+    frame: Frame
+    sent: Sent
+    call: Awaited
+    key: str
+    entry: Entry | None
+
+
+class Execution:
+    def __init__(self, parts: Parts, run: Record) -> None:
+        self._parts, self._run, self._store = parts, run, parts.services.store
+        self._journal = journal = Journal(self._store, run.id)
+        self._agents, self._workspace = Agents(parts, run, journal), Workspace(parts, run, journal)
+        self._batch_numbers = count(journal.last_batch() + 1)
+
+        limits = parts.services.settings.last_good().limits
+        self._agent_slots = anyio.Semaphore(limits.max_concurrent_agents or os.cpu_count() or 1)
+        self._tool_slots = anyio.Semaphore(limits.max_parallel_tools)
+        self._nested_slots = [anyio.Semaphore(NESTED_AT_ONCE) for _ in range(MOST_NESTING)]
+
+        self._calls = self._characters = self._working = self._logged = 0
+        self._log: deque[str] = deque(maxlen=LOG_LINES)
+        self._stall: Ending | Pause | None = None
+        self._ending: Ending | Pause | None = None
+
+    async def run(self) -> Ending | Pause:
+        """Leaves no process behind. The children that it no longer waits for are the caller's."""
+        run = self._run
+        frame = self._frame(Script(run.name, run.plan.script), "", None)
+        async with anyio.create_task_group() as self._tasks:
+            try:
+                self._end(Ending("completed", await self._drive(frame, run.plan.args)))
+            except ScriptError as error:
+                self._fail(error)
+        assert self._ending
+        return self._ending
+
+    def _frame(self, script: Script, key: str, caller: Frame | None) -> Frame:
+        depth, phase = (caller.depth + 1, caller.phase) if caller else (0, None)
+        return Frame(script, key, depth, phase, self._run.mark, Deliveries(self._batch_numbers))
+
+    async def _drive(self, frame: Frame, args: str) -> str:
+        """The script's value, as JSON."""
+        seed, now = self._run.id + frame.key, self._run.created_at
+        async with interpreting(frame.script, seed, now) as interpreter:
+            step = await interpreter.start(args)
+            while True:
+                await self._take_in(frame, step)
+                if isinstance(step.ending, ScriptError):
+                    raise step.ending
+                if step.ending is not None:
+                    return step.ending
+                answers = await frame.deliveries.take() if step.waiting else {}
+                frame.unanswered -= len(answers)
+                step = await interpreter.resume(answers)
+
+    async def _take_in(self, frame: Frame, step: Step) -> None:
+        """Starts a step's calls, unless one of them is refused or the script has ended."""
+        if not (step.calls or step.printed or step.ending):
+            return
+        made: list[Pending] = []
+        async with self._store.transaction():
+            logged = self._logged
+            self._say(*step.printed.split("\n"))
+            try:
+                made += filter(None, (self._accept(frame, sent) for sent in step.calls))
+            except ScriptError as error:
+                step.ending = error
+            frame.unanswered += len(made)
+            if isinstance(step.ending, str) and frame.unanswered:
+                self._say(f"{frame.script.name} ended without awaiting {frame.unanswered} call(s).")
+            if self._logged > logged:
+                self._save_log()
+
+        for pending in () if step.ending else made:
+            if pending.entry and pending.entry.batch:
+                self._deliver(pending, pending.entry.batch, pending.entry.result)
+            else:
+                self._tasks.start_soon(self._perform, pending)
+
+    def _accept(self, frame: Frame, sent: Sent) -> Pending | None:
+        try:
+            self._count(calls=1, characters=len(sent.input))
+            match call := parse_call(sent.hook, sent.input):
+                case LogCall(text):
+                    self._say(text if isinstance(text, str) else dumps(text))
+                case PhaseCall(title):
+                    frame.phase = one_line(title)
+                    self._parts.runs.set(self._run.id, phase=frame.phase)
+                case ProgressCall(number, value):
+                    self._parts.runs.set(self._run.id, round=number)
+                    self._parts.runs.set_value(self._run.id, dumps(value))
+                case _:
+                    return self._look_up(frame, sent, call)
+        except Refusal as refusal:
+            raise ScriptError(frame.script, refusal.message, sent.line) from None
+        return None
+
+    def _look_up(self, frame: Frame, sent: Sent, call: Awaited) -> Pending:
+        inputs = fingerprint(sent.hook, call)
+        frame.occurrences[inputs] += 1
+        key = f"{frame.key}{inputs}.{frame.occurrences[inputs]}/"
+        entry = self._journal.find(key)
+        if isinstance(call, AgentCall):
+            self._agents.expect(entry)
+            call = evolve(call, phase=call.phase or frame.phase)
+        if entry and not entry.current:
+            self._journal.keep(key)
+        return Pending(frame, sent, call, key, entry)
+
+    async def _perform(self, pending: Pending) -> None:
+        frame, call, key, entry = pending.frame, pending.call, pending.key, pending.entry
+        try:
+            if isinstance(call, WorkflowCall):
+                return await self._record(pending, await self._nest(frame, call, key))
+
+            async with self._agent_slots if isinstance(call, AgentCall) else self._tool_slots:
+                if self._stall:
+                    return None
+                self._working += 1
+                try:
+                    if isinstance(call, AgentCall):
+                        result = await self._agents.answer(call, key, entry)
+                    else:
+                        result = await self._workspace.answer(call, key, entry, frame.mark)
+                    await self._record(pending, result)
+                except (OutOfBudget, Outage, Pause) as cause:
+                    self._stall = self._stall or _stalled(cause)
+                finally:
+                    self._working -= 1
+        except Refusal as refusal:
+            self._fail(ScriptError(frame.script, refusal.message, pending.sent.line))
+        except ScriptError as error:
+            self._fail(error)
+
+        if self._stall and not self._working:  # What was under way is paid for, so it may end.
+            self._end(self._stall)
+        return None
+
+    async def _nest(self, caller: Frame, call: WorkflowCall, key: str) -> Result:
+        if caller.depth == MOST_NESTING:
+            message = f"Workflows nest at most {MOST_NESTING} deep. Does one call itself?"
+            raise Refusal(Code.LIMIT_EXCEEDED, message)
+        async with self._nested_slots[caller.depth]:
+            script = await anyio.to_thread.run_sync(self._parts.saved.script, call.name)
+            args = dumps({} if call.args is None else call.args)
+            return Result(json.loads(await self._drive(self._frame(script, key, caller), args)))
+
+    async def _record(self, pending: Pending, result: Result) -> None:
+        await anyio.lowlevel.checkpoint_if_cancelled()  # A child that a stop ended has not failed.
+        self._count(calls=0, characters=len(dumps(result.value)))
+        async with self._store.transaction():
+            batch = pending.frame.deliveries.open_batch()
+            self._journal.end(pending.key, pending.sent.hook, batch, result)
+        self._deliver(pending, batch, result)
+
+    def _deliver(self, pending: Pending, batch: int, result: Result) -> None:
+        frame, answer = pending.frame, result.value
+        if result.failure and answer is None and not isinstance(pending.call, AgentCall):
+            answer = OSError(result.failure)
+        frame.mark = result.mark or frame.mark
+        frame.deliveries.put(batch, pending.sent.id, answer)
+
+    def _count(self, calls: int, characters: int) -> None:
+        self._calls += calls
+        self._characters += characters
+        if self._calls > MOST_CALLS or self._characters > MOST_CHARACTERS:
+            raise Refusal(
+                Code.LIMIT_EXCEEDED,
+                f"A run may make {MOST_CALLS:,} hook calls with {MOST_CHARACTERS:,} characters in "
+                "all, and this one is over that limit. Is a loop endless?",
+            )
+
+    def _say(self, *texts: str) -> None:
+        for line in filter(None, (one_line(text, LONGEST_LOG_LINE) for text in texts)):
+            self._log.append(line)
+            self._logged += 1
+
+    def _save_log(self) -> None:
+        self._parts.runs.set(self._run.id, log=dumps(list(self._log)), logged=self._logged)
+
+    def _fail(self, error: ScriptError) -> None:
+        # Ralph's script is not the user's, so its lines would tell them nothing.
+        ours = self._run.kind == "ralph"
+        text = error.problem.removeprefix("RuntimeError: ") if ours else str(error)
+        if failure := self._journal.last_failure():
+            text = f"{text}\nThe last agent that failed was {failure}"
+        self._end(Ending("error", error=text))
+
+    def _end(self, ending: Ending | Pause) -> None:
+        self._ending = self._ending or ending
+        self._tasks.cancel_scope.cancel()
+
+
+def _stalled(cause: OutOfBudget | Outage | Pause) -> Ending | Pause:
+    if isinstance(cause, OutOfBudget):
+        return Ending("budget", error=cause.message, stalled=True)
+    if isinstance(cause, Outage):
+        return Ending("error", error=f"{cause} Nothing is lost: then resume the run.", stalled=True)
+    return cause

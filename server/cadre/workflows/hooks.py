@@ -1,0 +1,105 @@
+"""What a script may ask of the server, parsed."""
+
+import hashlib
+import json
+from typing import Annotated, TypeAlias
+
+from attrs import frozen
+
+from cadre.errors import Code, Refusal
+from cadre.tools.shell import LONGEST_TIMEOUT
+from cadre.wire.codec import snake
+from cadre.wire.fields import Json, Name, Positive, Text, Within
+from cadre.workflows.protocol import Command
+
+
+@frozen
+class AgentCall:
+    prompt: Text
+    label: str | None = None
+    phase: str | None = None
+    schema: dict[str, Json] | None = None
+    model: Name | None = None
+    provider: Name | None = None
+    agent: Name | None = None
+    write_scopes: tuple[str, ...] = ()
+
+
+@frozen
+class GlobCall:
+    pattern: Annotated[str, Within(1, 4000)]
+
+
+@frozen
+class ReadCall:
+    path: Annotated[str, Within(1, 4000)]
+
+
+@frozen
+class RunCall:
+    command: Command
+    timeout: Annotated[float | None, Within(0.001, LONGEST_TIMEOUT)] = None
+    idempotent: bool = False
+
+
+@frozen
+class ChangedCall:
+    pass
+
+
+@frozen
+class WorkflowCall:
+    name: Name
+    args: Json = None
+
+
+@frozen
+class PhaseCall:
+    title: Annotated[str, Within(1)]
+
+
+@frozen
+class LogCall:
+    text: Json
+
+
+@frozen
+class ProgressCall:
+    """Ralph's own: the round, and the run's value if it stops before the next one."""
+
+    round: Positive
+    value: dict[str, Json]
+
+
+WorkspaceCall: TypeAlias = GlobCall | ReadCall | RunCall | ChangedCall
+Awaited: TypeAlias = AgentCall | WorkflowCall | WorkspaceCall
+Call: TypeAlias = Awaited | PhaseCall | LogCall | ProgressCall
+
+CALLS: dict[str, type[Call]] = {
+    "agent": AgentCall,
+    "glob": GlobCall,
+    "read": ReadCall,
+    "run": RunCall,
+    "changed": ChangedCall,
+    "workflow": WorkflowCall,
+    "phase": PhaseCall,
+    "log": LogCall,
+    "progress": ProgressCall,
+}
+NOT_INPUTS = ("label", "phase", "idempotent")
+"""Changing one of these does not make a call another one."""
+
+
+def parse_call(hook: str, input: str) -> Call:
+    try:
+        call: Call = snake.parse(json.loads(input), CALLS[hook])
+    except Refusal as refusal:
+        raise Refusal(refusal.code, f"{hook}(): {refusal.message}") from None
+    except (KeyError, ValueError, RecursionError):
+        raise Refusal(Code.INVALID_SCRIPT, "Only the hooks may call `_send`.") from None
+    return call
+
+
+def fingerprint(hook: str, call: Awaited) -> str:
+    inputs = {key: value for key, value in snake.dump(call).items() if key not in NOT_INPUTS}
+    return hashlib.sha256(json.dumps([hook, inputs], sort_keys=True).encode()).hexdigest()[:24]

@@ -1,0 +1,158 @@
+"""The params and results of the operations on runs."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from attrs import frozen
+
+from cadre.agent.budgets import Allowance, Budget
+from cadre.models.messages import Usage
+from cadre.wire.fields import Json, Name, Positive, Within
+
+LONGEST_SCRIPT = 200_000
+
+Kind: TypeAlias = Literal["workflow", "ralph"]
+RunStop: TypeAlias = Literal["completed", "error", "cancelled", "budget"]
+Source: TypeAlias = Annotated[str, Within(0, LONGEST_SCRIPT)]
+Command: TypeAlias = Annotated[str, Within(1, 100_000)]
+Objective: TypeAlias = Annotated[str, Within(1, 1_000_000)]
+
+
+@frozen
+class Meta:
+    name: Name
+    description: Annotated[str, Within(1, 4000)]
+
+
+@frozen
+class StartWorkflow:
+    """Give `script`, or the `name` of a saved workflow."""
+
+    parent_id: Annotated[str | None, "Without it, a new root is made."] = None
+    meta: Annotated[Meta | None, "Without it, `name` and the script's docstring."] = None
+    script: Source | None = None
+    name: Annotated[Name | None, "A saved workflow, or with `script` just the run's name."] = None
+    args: Annotated[Json, "The script's `args`. Without it, an empty object."] = None
+    provider: Annotated[Name, "For the agents that name none."] = "spawn"
+    max_total_agents: Annotated[Positive | None, "It can only lower the config's limit."] = None
+    budget: Budget | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.script is None and self.name is None:
+            raise ValueError("needs `script`, or the `name` of a saved workflow")
+
+
+@frozen
+class StartRalph:
+    objective: Objective
+    parent_id: Annotated[str | None, "Without it, a new root is made."] = None
+    max_rounds: Annotated[Positive | None, "It can only lower the config's limit."] = None
+    verify: Annotated[Command | None, "`complete` counts only when this exits 0."] = None
+    budget: Budget | None = None
+
+
+@frozen
+class RunRef:
+    run_id: str
+
+
+@frozen
+class ResumeRun:
+    run_id: str
+    script: Annotated[Source | None, "A mended script. Calls that it keeps are not redone."] = None
+    retry_failed: Annotated[bool, "Makes the calls that failed again."] = False
+    budget: Annotated[Budget | None, "It can be raised while the run is working, too."] = None
+    max_total_agents: Positive | None = None
+    confirm_branch: Annotated[bool, "Go on even if the checkout is on another branch."] = False
+
+
+@frozen(kw_only=True)
+class WorkflowResult:
+    stop_reason: RunStop
+    value: Annotated[Json, "The script's. Ralph's is `{status, rounds, verified, report}`."]
+    error: Annotated[str | None, "Why it did not complete, with the script's line."]
+    agents_started: int
+    agents_failed: int
+    usage: Usage
+
+
+@frozen
+class Counts:
+    """The agents of a run. Those of an earlier script, and failures since retried, are left out."""
+
+    started: int
+    running: int
+    completed: int
+    failed: int
+
+
+@frozen(kw_only=True)
+class Run:
+    id: str
+    parent_id: str
+    kind: Kind
+    name: str
+    description: str
+    status: Literal["running", "settled", "interrupted"]
+    stop_reason: Annotated[RunStop | None, "Present once it has settled."]
+    error: Annotated[str | None, "Why it did not complete, or why it was interrupted."]
+    phase: str | None
+    round: Annotated[int | None, "Of a Ralph loop."]
+    counts: Counts
+    log: Annotated[tuple[str, ...], "The latest 50 lines."]
+    logged: Annotated[int, "How many lines there have been. A resume starts again from 0."]
+    warning: Annotated[str | None, "It is on course to pass a budget, or waits for an endpoint."]
+    usage: Usage
+    budget: Allowance | None
+    created_at: float
+    updated_at: float
+
+
+@frozen(kw_only=True)
+class RunInFull(Run):
+    script: str
+    args: Json
+    value: Json
+
+
+@frozen
+class ListRuns:
+    parent_id: str | None = None
+
+
+@frozen
+class RunList:
+    runs: Annotated[tuple[Run, ...], "The latest 200, oldest first."]
+
+
+@frozen
+class ListSaved:
+    pass
+
+
+@frozen
+class SavedWorkflow:
+    name: str
+    description: Annotated[str, "Its docstring."]
+    source: Literal["workspace", "built-in"]
+    script: str
+
+
+@frozen
+class SavedList:
+    workflows: tuple[SavedWorkflow, ...]
+
+
+@frozen
+class CheckScript:
+    script: Source
+
+
+@frozen
+class ScriptProblem:
+    message: str
+    line: Annotated[int, "Counted from 1."]
+
+
+@frozen
+class ScriptCheck:
+    problem: Annotated[ScriptProblem | None, "The first syntax error, if there is one."] = None

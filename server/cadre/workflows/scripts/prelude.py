@@ -1,0 +1,148 @@
+"""Runs in the sandbox before each script. `_send(line, hook, json)` is its one way out."""
+
+import asyncio as _asyncio
+import json as _json
+import sys as _sys
+
+# A script may give these names to values of its own.
+_len, _list, _type, _enumerate, _print = len, list, type, enumerate, print
+
+_MOST_ITEMS = 4096
+_DEEPEST = 100
+_place = {"line": 0, "turns": 0}
+
+args = _json.loads(_arguments)
+
+
+def _at(line, value):
+    _place["line"] = line
+    _place["turns"] += 1
+    if _place["turns"] % 20_000 == 0:
+        _print(file=_sys.stderr)  # If the server was killed, the broken pipe ends this process.
+    return value
+
+
+def _from(line, hook):
+    return lambda *values, **options: _at(line, hook)(*values, **options)
+
+
+def _result(line, value):
+    return _at(line, _encode)(value, "The script's value")
+
+
+def _fail(problem):
+    """Never returns: unlike an exception, it cannot be caught."""
+    _send(_place["line"], "fail", problem)
+
+
+def _kind(value):
+    return _type(value).__name__
+
+
+def _awaitable(value):
+    return _kind(value) in ("coroutine", "Task")
+
+
+def _flaw(value, depth):
+    """Where a value is not JSON, and what is there."""
+    kind = _kind(value)
+    if kind in ("str", "int", "bool", "NoneType"):
+        return None
+    if kind == "float":
+        return None if value - value == 0 else ("", f"is {value}")
+    if _awaitable(value):
+        return "", "was not awaited"
+    if kind not in ("list", "tuple", "dict"):
+        return "", f"is a {kind}"
+    if depth == _DEEPEST:
+        return "", f"holds a cycle, or is over {_DEEPEST} levels deep"
+
+    for key, item in value.items() if kind == "dict" else _enumerate(value):
+        if kind == "dict" and _kind(key) != "str":
+            return "", f"has the key {key!r}, which is not a string"
+        if flaw := _flaw(item, depth + 1):
+            return f"[{key!r}]{flaw[0]}", flaw[1]
+    return None
+
+
+def _encode(value, what):
+    if flaw := _flaw(value, 0):
+        place = f"its {flaw[0]}" if 0 < _len(flaw[0]) < 2 * _DEEPEST else "it"
+        _fail(f"{what} must be JSON, but {place} {flaw[1]}.")
+    return _json.dumps(value, ensure_ascii=False)
+
+
+def _hook(name, *positional):
+    def call(*values, **options):
+        if _len(values) > _len(positional):
+            _fail(f"Too many arguments for {name}({', '.join(positional)}). Name the options.")
+        for position, value in _enumerate(values):
+            options[positional[position]] = value
+        return _send(_place["line"], name, _encode(options, f"The input of {name}()"))
+
+    return call
+
+
+agent = _hook("agent", "prompt")
+phase = _hook("phase", "title")
+log = _hook("log", "text")
+glob = _hook("glob", "pattern")
+read = _hook("read", "path")
+run = _hook("run", "command")
+changed = _hook("changed")
+workflow = _hook("workflow", "name", "args")
+_progress = _hook("progress", "round", "value")
+
+
+def _items(values, name):
+    try:
+        items = None if _kind(values) in ("str", "dict") else _list(values)
+    except TypeError:
+        items = None
+    if items is None:
+        _fail(f"{name}() takes a list, not a {_kind(values)}.")
+    if _len(items) > _MOST_ITEMS:
+        _fail(f"{name}() got {_len(items)} items, and the limit is {_MOST_ITEMS}.")
+    return items
+
+
+def parallel(*values, **options):
+    if _len(values) != 1 or options:
+        _fail("parallel() takes one list of calls.")
+    calls = [call() if _kind(call) == "function" else call for call in _items(*values, "parallel")]
+    for call in calls:
+        if not _awaitable(call):
+            _fail(f"parallel() takes calls that are not awaited yet, and got a {_kind(call)}.")
+    return _asyncio.gather(*calls)
+
+
+def pipeline(items=None, *stages, **options):
+    if options or not stages or [stage for stage in stages if not _is_function(stage)]:
+        _fail("pipeline() takes a list, and then one function for each stage.")
+    numbered = _enumerate(_items(items, "pipeline"))
+    return _asyncio.gather(*[_flow(item, index, stages) for index, item in numbered])
+
+
+def _is_function(value):
+    return _kind(value) in ("function", "builtin_function_or_method", "type", "partial", "method")
+
+
+async def _flow(item, index, stages):
+    value = item
+    for stage in stages:
+        value = _apply(stage, value, item, index)
+        while _awaitable(value):
+            value = await value
+    return value
+
+
+def _apply(stage, value, item, index):
+    """The sandbox shows no signatures, so the error says how many arguments a stage needs."""
+    try:
+        return stage(value)
+    except TypeError as error:
+        if "() missing 1 required positional" in f"{error}":
+            return stage(value, item)
+        if "() missing 2 required positional" in f"{error}":
+            return stage(value, item, index)
+        raise
