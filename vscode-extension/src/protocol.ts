@@ -71,8 +71,40 @@ export interface Requests {
   "approval/answer": { params: AnswerApproval; result: null };
   /** Says which model is set, and which endpoints, providers and agents there are. */
   "workspace/describe": { params: Describe; result: WorkspaceInfo };
+  /** Deletes roots whose whole tree finished long ago. */
+  "workspace/gc": { params: Collect; result: Collected };
   /** Asks an endpoint for its models. */
   "model/list": { params: ListModels; result: ModelList };
+  /** Checks a script and starts it. The run is on disk when this returns. */
+  "workflow/start": { params: StartWorkflow; result: RunRef };
+  /** Waits for a run's result. Cancelling the request leaves the run working. */
+  "workflow/wait": { params: RunRef; result: WorkflowResult };
+  /** Ends a run's script and all its agents, and returns when they have ended. */
+  "workflow/cancel": { params: RunRef; result: null };
+  /** Goes on with a run that did not complete, or with a changed one. Nothing is redone. */
+  "workflow/resume": { params: ResumeRun; result: null };
+  /** Reads one run, with its script, args and value. */
+  "workflow/get": { params: RunRef; result: RunInFull };
+  /** Lists the runs of one session, or of the workspace. */
+  "workflow/list": { params: ListRuns; result: RunList };
+  /** Cancels a run, and removes it with its journal and its agents' sessions. */
+  "workflow/delete": { params: RunRef; result: null };
+  /** Lists the workflows in `.agents/workflows/`, and those that come with Cadre. */
+  "workflow/listSaved": { params: ListSaved; result: SavedList };
+  /** Looks for a syntax error in a script, without running it. */
+  "workflow/check": { params: CheckScript; result: ScriptCheck };
+  /** Starts a loop that gives one objective to a fresh agent in each round. */
+  "ralph/start": { params: StartRalph; result: RunRef };
+  /** Reads a team's members, tasks and latest mail. */
+  "team/get": { params: TeamRef; result: Team };
+  /** Adds a teammate, which starts at once, and gives the lead the team tools. */
+  "team/spawn": { params: SpawnTeammate; result: Spawned };
+  /** Mails a member. The receipt means that it is on disk, and will be seen once. */
+  "team/send": { params: SendMail; result: MailReceipt };
+  /** Adds a pending task. */
+  "task/create": { params: CreateTask; result: Task };
+  /** Changes a task with the lead's authority. Completing it runs its `verify` first. */
+  "task/update": { params: UpdateTask; result: Task };
   /** Lists the files that an agent has changed. */
   "changes/list": { params: OfSession; result: ChangeList };
   /** Lists the agents that have changed files themselves. */
@@ -148,6 +180,8 @@ export interface Approval {
   reason: string;
   /** False if a child was refused already, and `always` is on offer. */
   waiting: boolean;
+  /** All of it as one line, to put to the user. */
+  question: string;
 }
 
 export interface ApprovalList {
@@ -179,6 +213,10 @@ export interface ChangedFile {
   removed: number;
 }
 
+export interface CheckScript {
+  script: string;
+}
+
 export interface Claim {
   id: string;
   sessionId: string;
@@ -190,6 +228,17 @@ export interface Claim {
 
 export interface ClaimList {
   claims: Claim[];
+}
+
+export interface Collect {
+  olderThanDays?: number;
+  dryRun?: boolean;
+}
+
+export interface Collected {
+  /** The roots that were deleted, or would be. */
+  sessions: string[];
+  freedBytes: number;
 }
 
 /** From here on the model sees a summary in place of the events before `keepFrom`. */
@@ -224,6 +273,14 @@ export interface Continuable {
   messageId: string;
 }
 
+/** The agents of a run. Those of an earlier script, and failures since retried, are left out. */
+export interface Counts {
+  started: number;
+  running: number;
+  completed: number;
+  failed: number;
+}
+
 export interface CreateSession {
   /** Without it, the first message names the session. */
   title?: string;
@@ -236,6 +293,19 @@ export interface CreateSession {
   budget?: Budget;
   /** Gives its model the team tools. */
   team?: boolean;
+}
+
+export interface CreateTask {
+  subject: string;
+  /** All that its owner needs to know. */
+  description?: string;
+  /** Ids of tasks that must be completed first. */
+  blockedBy?: string[];
+  /** Paths or globs that it will change. */
+  writeScopes?: string[];
+  /** A command that must exit 0 to complete it. */
+  verify?: string;
+  teamId: string;
 }
 
 export interface Delegation {
@@ -267,6 +337,12 @@ export type Describe = Record<string, never>;
 export interface DidChange {
   sessions: Session[];
   deletedSessions: string[];
+  runs: Run[];
+  deletedRuns: string[];
+  tasks: Task[];
+  deletedTasks: TaskRef[];
+  /** Teams whose roster or mail changed. */
+  teams: string[];
   /** Sessions whose `changes/list` is out of date. */
   changedFiles: string[];
   /** `finding/list` or `claim/list` may be out of date. */
@@ -288,6 +364,8 @@ export interface EndEvent {
 
 export interface EndpointInfo {
   name: string;
+  builtIn: boolean;
+  baseUrl?: string;
   keyVariable?: string;
   hasKey: boolean;
 }
@@ -369,6 +447,12 @@ export interface ListModels {
   endpoint: string;
 }
 
+export interface ListRuns {
+  parentId?: string;
+}
+
+export type ListSaved = Record<string, never>;
+
 export interface ListSessions {
   /** Without it, the roots, newest first. */
   parentId?: string;
@@ -376,6 +460,32 @@ export interface ListSessions {
   cursor?: string;
   /** At most 1,000 come at once. */
   limit?: number;
+}
+
+export interface Mail {
+  messageId: string;
+  /** A member's name, or `user`. */
+  from: string;
+  to: string;
+  text: string;
+  /** This is its first 2,000 characters. The recipient's log has all. */
+  textCut: boolean;
+  wake: boolean;
+  /** `delivered` once it is in the recipient's history. */
+  status: "queued" | "delivered";
+  sentAt: number;
+}
+
+export interface MailReceipt {
+  messageId: string;
+  status: "queued" | "delivered";
+}
+
+export interface Member {
+  name: string;
+  sessionId: string;
+  status: "running" | "waiting" | "settled" | "interrupted";
+  stopReason?: "completed" | "max-tokens" | "refusal" | "cancelled" | "budget" | "error";
 }
 
 export interface MergeView {
@@ -399,6 +509,11 @@ export interface MessageEvent {
   /** What Cadre told the model along with it. */
   briefing?: string;
   kind: "message";
+}
+
+export interface Meta {
+  name: string;
+  description: string;
 }
 
 export interface ModelList {
@@ -496,6 +611,19 @@ export interface Resume {
   confirmBranch?: boolean;
 }
 
+export interface ResumeRun {
+  runId: string;
+  /** A mended script. Calls that it keeps are not redone. */
+  script?: string;
+  /** Makes the calls that failed again. */
+  retryFailed?: boolean;
+  /** It can be raised while the run is working, too. */
+  budget?: Budget;
+  maxTotalAgents?: number;
+  /** Go on even if the checkout is on another branch. */
+  confirmBranch?: boolean;
+}
+
 export interface RevertChanges {
   sessionId: string;
   /** Only these files or folders. Naming one also takes in its changes of uncertain authorship. */
@@ -525,6 +653,72 @@ export interface Reverted {
   skipped?: Skipped[];
 }
 
+export interface Run {
+  id: string;
+  parentId: string;
+  kind: "workflow" | "ralph";
+  name: string;
+  description: string;
+  status: "running" | "settled" | "interrupted";
+  /** Present once it has settled. */
+  stopReason?: "completed" | "error" | "cancelled" | "budget";
+  /** Why it did not complete, or why it was interrupted. */
+  error?: string;
+  phase?: string;
+  /** Of a Ralph loop. */
+  round?: number;
+  counts: Counts;
+  /** The latest 50 lines. */
+  log: string[];
+  /** How many lines there have been. A resume starts again from 0. */
+  logged: number;
+  /** It is on course to pass a budget, or waits for an endpoint. */
+  warning?: string;
+  usage: Usage;
+  budget?: Allowance;
+  createdAt: number;
+  updatedAt: number;
+}
+
+export interface RunInFull {
+  id: string;
+  parentId: string;
+  kind: "workflow" | "ralph";
+  name: string;
+  description: string;
+  status: "running" | "settled" | "interrupted";
+  /** Present once it has settled. */
+  stopReason?: "completed" | "error" | "cancelled" | "budget";
+  /** Why it did not complete, or why it was interrupted. */
+  error?: string;
+  phase?: string;
+  /** Of a Ralph loop. */
+  round?: number;
+  counts: Counts;
+  /** The latest 50 lines. */
+  log: string[];
+  /** How many lines there have been. A resume starts again from 0. */
+  logged: number;
+  /** It is on course to pass a budget, or waits for an endpoint. */
+  warning?: string;
+  usage: Usage;
+  budget?: Allowance;
+  createdAt: number;
+  updatedAt: number;
+  script: string;
+  args?: unknown;
+  value?: unknown;
+}
+
+export interface RunList {
+  /** The latest 200, oldest first. */
+  runs: Run[];
+}
+
+export interface RunRef {
+  runId: string;
+}
+
 export interface RunResult {
   sessionId: string;
   stopReason: "completed" | "max-tokens" | "refusal" | "cancelled" | "budget" | "error";
@@ -533,6 +727,29 @@ export interface RunResult {
   usage: Usage;
   structured?: unknown;
   error?: string;
+}
+
+export interface SavedList {
+  workflows: SavedWorkflow[];
+}
+
+export interface SavedWorkflow {
+  name: string;
+  /** Its docstring. */
+  description: string;
+  source: "workspace" | "built-in";
+  script: string;
+}
+
+export interface ScriptCheck {
+  /** The first syntax error, if there is one. */
+  problem?: ScriptProblem;
+}
+
+export interface ScriptProblem {
+  message: string;
+  /** Counted from 1. */
+  line: number;
 }
 
 export interface Selection {
@@ -547,6 +764,17 @@ export interface Send {
   /** `steer` joins the next step; `queue` is a later turn. */
   delivery?: "steer" | "queue";
   /** Sending the same id again changes nothing. */
+  messageId?: string;
+}
+
+export interface SendMail {
+  teamId: string;
+  /** A teammate's name, or `lead`. */
+  to: string;
+  text: string;
+  /** Quiet mail leaves a settled member settled. */
+  wake?: boolean;
+  /** Sending a member the same id again changes nothing. */
   messageId?: string;
 }
 
@@ -591,6 +819,8 @@ export interface Session {
   /** Input in its inbox that the model has not seen yet. */
   pending: number;
   createdAt: number;
+  /** When its latest activation began. */
+  wokenAt?: number;
   updatedAt: number;
 }
 
@@ -619,6 +849,88 @@ export interface Skipped {
   reason: string;
 }
 
+export interface SpawnTeammate {
+  /** Lower-case words joined by hyphens. Never reused. */
+  name: string;
+  prompt: string;
+  /** `fork` gives it the lead's finished turns. */
+  provider?: string;
+  agent?: string;
+  model?: string;
+  teamId: string;
+}
+
+export interface Spawned {
+  sessionId: string;
+}
+
+export interface StartRalph {
+  objective: string;
+  /** Without it, a new root is made. */
+  parentId?: string;
+  /** It can only lower the config's limit. */
+  maxRounds?: number;
+  /** `complete` counts only when this exits 0. */
+  verify?: string;
+  budget?: Budget;
+}
+
+/** Give `script`, or the `name` of a saved workflow. */
+export interface StartWorkflow {
+  /** Without it, a new root is made. */
+  parentId?: string;
+  /** Without it, `name` and the script's docstring. */
+  meta?: Meta;
+  script?: string;
+  /** A saved workflow, or with `script` just the run's name. */
+  name?: string;
+  /** The script's `args`. Without it, an empty object. */
+  args?: unknown;
+  /** For the agents that name none. */
+  provider?: string;
+  /** It can only lower the config's limit. */
+  maxTotalAgents?: number;
+  budget?: Budget;
+}
+
+export interface Task {
+  teamId: string;
+  /** Unique within its team. */
+  id: string;
+  revision: number;
+  subject: string;
+  description: string;
+  /** `deleted` only in the answer to `delete`. */
+  status: "pending" | "in_progress" | "completed" | "deleted";
+  owner?: string;
+  blockedBy: string[];
+  writeScopes: string[];
+  verify?: string;
+  /** Its blockers are completed. */
+  ready: boolean;
+  /** It could be worked on, but its owner is not working. */
+  ownerStopped: boolean;
+  warnings: string[];
+}
+
+export interface TaskRef {
+  teamId: string;
+  id: string;
+}
+
+export interface Team {
+  /** The lead first. */
+  members: Member[];
+  tasks: Task[];
+  /** The latest 200, oldest first. */
+  mail: Mail[];
+}
+
+export interface TeamRef {
+  /** The id of the root that leads it. */
+  teamId: string;
+}
+
 /** Which tools an agent sees. It is not a permission: the sandbox is. */
 export interface ToolFilter {
   allow?: string[];
@@ -639,11 +951,38 @@ export interface UndoRevert {
   confirmed?: boolean;
 }
 
+export interface UpdateTask {
+  taskId: string;
+  /** The revision that you last saw. */
+  expectedRevision: number;
+  action: "claim" | "assign" | "edit" | "release" | "complete" | "reopen" | "delete";
+  /** For `assign`: a member's name. */
+  owner?: string;
+  /** For `edit`, like the fields after it. */
+  subject?: string;
+  description?: string;
+  blockedBy?: string[];
+  writeScopes?: string[];
+  verify?: string;
+  teamId: string;
+}
+
 export interface Usage {
   inputTokens: number;
   cachedTokens: number;
   outputTokens: number;
   usd?: number;
+}
+
+export interface WorkflowResult {
+  stopReason: "completed" | "error" | "cancelled" | "budget";
+  /** The script's. Ralph's is `{status, rounds, verified, report}`. */
+  value?: unknown;
+  /** Why it did not complete, with the script's line. */
+  error?: string;
+  agentsStarted: number;
+  agentsFailed: number;
+  usage: Usage;
 }
 
 export interface WorkspaceInfo {

@@ -52,6 +52,8 @@ class Reporter:
         self._server.window_show_message(params)
 
     async def ask(self, approval: Approval) -> Answer:
+        if self._shows_approvals():
+            await anyio.sleep_forever()  # It answers with `approval/answer`.
         titles = [
             title for title, answer in ANSWERS.items() if approval.waiting or answer != "once"
         ]
@@ -65,6 +67,12 @@ class Reporter:
         except JsonRpcException:
             return "deny"
         return ANSWERS.get(chosen.title, "deny") if chosen else "deny"
+
+    def _shows_approvals(self) -> bool:
+        match self._server.client_capabilities.experimental:
+            case {"cadre": {"approvals": True}}:
+                return True
+        return False
 
     @cached_property
     def _updates(self) -> Updates:

@@ -14,7 +14,6 @@ from cadre.agent.sessions import new_id
 from cadre.agent.views import Views
 from cadre.checkout.checkout import Checkout
 from cadre.delegation.activations import Activations
-from cadre.delegation.children import Children
 from cadre.delegation.control import Control
 from cadre.delegation.gate import Gate
 from cadre.delegation.tools import DelegationTools
@@ -100,7 +99,6 @@ class Teams:
         services: Services,
         activations: Activations,
         gate: Gate,
-        children: Children,
         control: Control,
         views: Views,
         checkout: Checkout,

@@ -33,11 +33,7 @@ class Approval:
     command: Annotated[str, "The whole command, on one line, with invisible characters spelt out."]
     reason: str
     waiting: Annotated[bool, "False if a child was refused already, and `always` is on offer."]
-
-    @property
-    def question(self) -> str:
-        wish = "asks to run" if self.waiting else "was not allowed to run"
-        return f"{self.label} {wish} this outside the sandbox ({self.reason}): {self.command}"
+    question: Annotated[str, "All of it as one line, to put to the user."]
 
 
 @frozen
@@ -149,13 +145,17 @@ class Approvals:
 
     def _add(self, command: str, caller: Caller, reason: str) -> _Open:
         read_only = caller.sandbox == "read-only"
+        label, shown = _visible(caller.writer.label)[:40], _visible(command)
+        reason = ("a read-only session; " if read_only else "") + _visible(reason)[:160]
+        wish = "asks to run" if caller.may_ask else "was not allowed to run"
         approval = Approval(
             id=secrets.token_hex(6),
             session_id=caller.writer.session_id,
-            label=_visible(caller.writer.label)[:40],
-            command=_visible(command),
-            reason=("a read-only session; " if read_only else "") + _visible(reason)[:160],
+            label=label,
+            command=shown,
+            reason=reason,
             waiting=caller.may_ask,
+            question=f"{label} {wish} this outside the sandbox ({reason}): {shown}",
         )
         self._open[approval.id] = entry = _Open(approval, command, self._grant(command, read_only))
         if self._user:

@@ -36,6 +36,7 @@ CREATE TABLE sessions (
     output_tokens INTEGER NOT NULL DEFAULT 0,
     usd REAL,
     created_at REAL NOT NULL,
+    woken_at REAL,
     updated_at REAL NOT NULL
 );
 CREATE INDEX sessions_by_parent ON sessions (parent_id, number);
