@@ -22,8 +22,7 @@ async def diff(runtime: Runtime, id: str, paths: Sequence[str], as_json: bool) -
     elif not result["diff"]:
         note(f"Session {selection['sessionId']} has no changes.")
     elif is_terminal(sys.stdout):
-        for line in result["diff"].replace("\r\n", "\n").removesuffix("\n").split("\n"):
-            show(line, COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
+        show_diff(result["diff"])
     else:
         show_exactly(result["diff"])
 
@@ -62,6 +61,12 @@ async def revert(
     if not (paths or undo):
         await _note_doubts(runtime, id)
     return "skipped" not in result
+
+
+def show_diff(diff: str, indent: str = "") -> None:
+    """For reading, not for applying."""
+    for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
+        show(indent + line, COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
 
 
 def _selection(runtime: Runtime, id: str, paths: Sequence[str]) -> dict[str, Json]:

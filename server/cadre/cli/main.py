@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -182,7 +183,30 @@ def revert(
 @model_option
 @json_option
 def doctor(model: str | None, as_json: bool) -> None:
-    """Check the config, model, key, sandbox, search program and database."""
+    """Check the config, model, key, sandbox and database.
+
+    It sends the model one short request.
+    """
     with importing():
         from cadre.cli.doctor import doctor
     doctor(model, as_json)
+
+
+@main.command()
+@click.option("--model", metavar="ENDPOINT/MODEL", help="Use a real model instead.")
+@click.option(
+    "--folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the project in this folder, not in a temporary one.",
+)
+@click.option("--serve", is_flag=True, help="Only set the scene, for an editor to play it.")
+def demo(model: str | None, folder: Path | None, serve: bool) -> None:
+    """Watch a team mend a sample project. It needs no key."""
+    if model and serve:
+        raise click.UsageError("--serve offers the scripted model. Leave --model out.")
+    with importing():
+        from cadre.cli.demo import story
+        from cadre.cli.workspace import exit_after
+    if model:
+        exit_after(lambda: story.with_model(folder, model))
+    exit_after(lambda: story.for_an_editor(folder) if serve else story.with_script(folder))

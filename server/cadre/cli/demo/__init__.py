@@ -1,0 +1,1 @@
+"""The demo: a team mends a small project, with a scripted model."""
