@@ -13,6 +13,14 @@ from pytest_lsp.protocol import LanguageClientProtocol
 
 CADRE = str(Path(sys.executable).with_name("cadre"))
 PATIENCE = 60
+ONLY_RECORDED = [
+    "cadre/didChange",
+    "cadre/output",
+    types.PROGRESS,
+    types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS,
+    types.WINDOW_WORK_DONE_PROGRESS_CREATE,
+    types.WORKSPACE_CODE_LENS_REFRESH,
+]
 
 
 class Refused(Exception):
@@ -55,8 +63,8 @@ class Editor:
             protocol_cls=Protocol, converter_factory=converters.get_converter
         )
         self.client.protocol.on_message = self._record
-        self.client.feature(types.WINDOW_WORK_DONE_PROGRESS_CREATE)(lambda params: None)
-        self.client.feature(types.WORKSPACE_CODE_LENS_REFRESH)(lambda params: None)
+        for method in ONLY_RECORDED:
+            self.client.feature(method)(lambda params: None)
         self.client.feature(types.WORKSPACE_APPLY_EDIT)(lambda params: self.on_edit(params))
 
         @self.client.feature(types.WINDOW_SHOW_DOCUMENT)
@@ -87,8 +95,8 @@ class Editor:
     def request(self, method, **params):
         """Sends `cadre/METHOD` now. Await the task for its result, or give it to `cancel`."""
         id = next(self._ids)
-        answer = self.client.protocol.send_request_async(f"cadre/{method}", params, msg_id=id)
-        task = asyncio.ensure_future(_result(answer))
+        answer = self.client.protocol.send_request(f"cadre/{method}", params, msg_id=id)
+        task = asyncio.ensure_future(_result(asyncio.wrap_future(answer)))
         task.set_name(str(id))
         return task
 
@@ -164,6 +172,9 @@ class Editor:
 
     async def close(self):
         """Ends the server, and gives what it wrote to standard error."""
+        for _, choice in self.questions:
+            if not choice.done():
+                choice.set_result(None)
         try:
             if self.process.returncode is None:
                 await asyncio.wait_for(self.client.shutdown_session(), PATIENCE)
@@ -199,3 +210,12 @@ def _capabilities():
             workspace_edit=types.WorkspaceEditClientCapabilities(document_changes=True),
         ),
     )
+
+
+async def refusal(request):
+    """The error that a request must end in."""
+    try:
+        result = await request
+    except Refused as error:
+        return error
+    raise AssertionError(f"It was not refused, and gave {result}")

@@ -574,6 +574,7 @@ export interface PermissionsEvent {
 
 export interface ProviderInfo {
   name: string;
+  external: boolean;
   description: string;
   capabilities: ("outputSchema" | "maxDepth" | "toolFilter" | "persona" | "continuable")[];
 }

@@ -3,7 +3,9 @@
 from attrs import frozen
 
 from cadre.agent.header import ToolFilter
+from cadre.checkout.access import Access
 from cadre.config.keys import SandboxMode
+from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 
 
@@ -40,6 +42,9 @@ BUILT_IN = (
 
 
 class Definitions:
+    def __init__(self, access: Access, settings: Settings) -> None:
+        self._access, self._settings = access, settings
+
     def all(self) -> dict[str, Definition]:
         return {definition.name: definition for definition in BUILT_IN}
 

@@ -33,8 +33,9 @@ class Inbox:
         taken = self._store.value(sql, id, message_id)
         return None if taken is None else "delivered" if taken else "queued"
 
-    def never_used(self, id: str) -> bool:
-        return not self._store.value("SELECT 1 FROM inbox WHERE session_id = ? LIMIT 1", id)
+    def never_messaged(self, id: str) -> bool:
+        sql = "SELECT 1 FROM inbox WHERE session_id = ? AND kind = 'message' LIMIT 1"
+        return not self._store.value(sql, id)
 
     def pending(self, id: str) -> list[Input]:
         rows = self._store.rows(f"SELECT * FROM inbox WHERE {PENDING} ORDER BY number", id)

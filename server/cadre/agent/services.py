@@ -53,6 +53,6 @@ def services_for(access: Access, settings: Settings) -> Services:
         inbox=Inbox(store),
         budgets=Budgets(store),
         permissions=Permissions(access.root, settings),
-        definitions=Definitions(),
+        definitions=Definitions(access, settings),
         drafts=Drafts(store),
     )

@@ -60,8 +60,9 @@ class Sessions:
         sql = "SELECT id FROM sessions WHERE id >= ?1 AND id < ?1 || '~' LIMIT 10"
         return [row[0] for row in self._store.rows(sql, prefix)]
 
-    def children(self, id: str) -> list[Header]:
-        sql = "SELECT header FROM sessions WHERE parent_id = ? ORDER BY number"
+    def children(self, id: str | None) -> list[Header]:
+        """Without an id, the roots."""
+        sql = "SELECT header FROM sessions WHERE parent_id IS ? ORDER BY number"
         return [parse_header(row[0]) for row in self._store.rows(sql, id)]
 
     def newest_jobs(self, parent_id: str | None, limit: int) -> list[str]:
@@ -76,6 +77,16 @@ class Sessions:
         """The sessions of a subtree that stopped at a budget, children first."""
         sql = f"SELECT header FROM sessions WHERE {WITHIN} AND stop_reason = 'budget'"
         return [parse_header(row[0]) for row in self._store.rows(f"{sql} ORDER BY path DESC", path)]
+
+    def finished_before(self, root: Header, moment: float) -> bool:
+        """Whether a tree has been left alone since, with nothing cut short or unread in it."""
+        return not self._store.value(
+            f"SELECT 1 FROM sessions WHERE {WITHIN} AND (updated_at >= ?2 OR stop_reason = 'budget' "
+            "OR (stop_reason IN ('cancelled', 'error') AND lifecycle IN ('root', 'continuable')) "
+            "OR EXISTS (SELECT 1 FROM inbox WHERE session_id = sessions.id "
+            "AND data IS NOT NULL AND kind = 'message')) LIMIT 1",
+            *(root.path, moment),
+        )
 
     def outcome(self, id: str) -> Outcome | None:
         text = self._store.value("SELECT outcome FROM sessions WHERE id = ?", id)
@@ -95,6 +106,9 @@ class Sessions:
 
     def set_asked(self, id: str, asked: bool) -> None:
         self._set(id, asked=asked)
+
+    def set_woken(self, id: str) -> None:
+        self._set(id, woken_at=time.time())
 
     def set_activity(self, id: str, activity: str | None) -> None:
         self._set(id, activity=activity)

@@ -59,6 +59,7 @@ class Session:
     children: int
     pending: Annotated[int, "Input in its inbox that the model has not seen yet."]
     created_at: float
+    woken_at: Annotated[float | None, "When its latest activation began."]
     updated_at: float
 
 
@@ -205,6 +206,7 @@ class Views:
             children=row["children"],
             pending=row["pending"],
             created_at=row["created_at"],
+            woken_at=row["woken_at"],
             updated_at=row["updated_at"],
         )
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from attrs import Factory, frozen
 
 from cadre.config.endpoints import Endpoint
+from cadre.config.providers import ExternalAgent
 from cadre.wire.fields import Count, Name, Positive, Within
 
 SandboxMode: TypeAlias = Literal["read-only", "workspace-write", "full-access"]
@@ -45,4 +46,5 @@ class Config:
     ralph_tool: bool = False
     ripgrep: str | None = None
     endpoints: dict[str, Endpoint] = Factory(dict)
+    providers: dict[str, ExternalAgent] = Factory(dict)
     limits: Limits = Limits()

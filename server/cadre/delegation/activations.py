@@ -10,6 +10,7 @@ from cadre.agent.budgets import covering
 from cadre.agent.events import Input, MessageEvent, NoticeEvent, Outcome
 from cadre.agent.header import Header
 from cadre.agent.inbox import Delivery
+from cadre.agent.instructions import briefing
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
 from cadre.checkout.writers import Pause
@@ -55,6 +56,10 @@ class Activations:
                 )
             wake = wake and isinstance(input, MessageEvent)
 
+        if isinstance(input, MessageEvent) and self._inbox.never_messaged(to.id):
+            told = "\n\n".join(filter(None, (briefing(to), input.briefing)))
+            input = evolve(input, briefing=told or None)
+
         held = self._sessions.is_held(to.id)
         self._inbox.put(to.id, input, delivery, wake, parked=held)
         if isinstance(input, MessageEvent) and input.sender and input.sender.id == to.parent_id:
@@ -69,6 +74,7 @@ class Activations:
             self._live.signal(hold, "wake")
         elif self._has_slot(header):
             self._live.start(header.id, KIND, header.path, header.pool)
+            self._sessions.set_woken(header.id)
         else:
             raise Refusal(
                 Code.ACTIVATION_LIMIT_REACHED,

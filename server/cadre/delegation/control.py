@@ -11,7 +11,6 @@ from cadre.agent.budgets import Budget, covering
 from cadre.agent.events import MessageEvent
 from cadre.agent.header import Header
 from cadre.agent.inbox import Delivery
-from cadre.agent.instructions import briefing
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
 from cadre.agent.views import Session, SessionRef, Views
@@ -68,6 +67,7 @@ class Control:
 
     async def create(self, params: CreateSession) -> Session:
         """Creates a root: a session that the user talks to."""
+        self._services.settings.current()  # With a broken config, no database is made.
         async with self._services.store.transaction():
             root = self._gate.create_root(params)
         return self._views.session(root.id)
@@ -77,12 +77,11 @@ class Control:
         id, message_id = params.session_id, params.message_id or new_id()
         if not self._services.inbox.status(id, message_id):
             async with self.addressing(id) as header:
-                message = MessageEvent(message_id, params.text)
-                if self._services.inbox.never_used(id):
-                    message = evolve(message, briefing=briefing(header))
                 if header.label == UNTITLED and (label := one_line(params.text)):
                     self._services.sessions.set_header(evolve(header, label=label))
-                self._activations.deliver(header, message, params.delivery)
+                self._activations.deliver(
+                    header, MessageEvent(message_id, params.text), params.delivery
+                )
         await self._services.store.flush()
         return Receipt(message_id)
 

@@ -7,7 +7,6 @@ from attrs import evolve, frozen
 from cadre.agent.budgets import Budget, covering
 from cadre.agent.events import MessageEvent, PermissionsEvent, Sender
 from cadre.agent.header import Header, Lifecycle, Starter, ToolFilter
-from cadre.agent.instructions import briefing
 from cadre.agent.permissions import narrowest
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
@@ -128,9 +127,9 @@ class Gate:
         if child.write_scopes:
             self._claims.put(child.id, child.writer, child.write_scopes)
 
-        sender = Sender(parent.id, parent.label) if launch.started_by == "agent" else None
-        told = "\n\n".join(filter(None, (briefing(child), launch.briefing))) or None
-        self._activations.deliver(child, MessageEvent(child.id, request.prompt, sender, True, told))
+        sender = Sender(parent.id, "parent") if launch.started_by == "agent" else None
+        task = MessageEvent(child.id, request.prompt, sender, task=True, briefing=launch.briefing)
+        self._activations.deliver(child, task)
         return child
 
     def may_delegate(self, parent: Header, max_depth: int | None = None) -> bool:
@@ -146,7 +145,7 @@ class Gate:
                 "Do the work without delegating.",
             )
         most = self._services.settings.current().limits.max_total_agents
-        if self._services.holds.count(root_path(parent.path)) > most:
+        if self._services.holds.count_children(root_path(parent.path)) >= most:
             raise Refusal(
                 Code.LIMIT_EXCEEDED,
                 f"{most:,} agents are working under this root already, which is the limit "

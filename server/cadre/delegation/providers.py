@@ -8,7 +8,9 @@ from cadre.agent.events import Outcome, SetupEvent
 from cadre.agent.header import Header, Seed
 from cadre.agent.loop import Agent
 from cadre.agent.services import Services, ToolSet
+from cadre.checkout.checkout import Checkout
 from cadre.errors import Code, Refusal
+from cadre.tools.approvals import Approvals
 
 Capability: TypeAlias = Literal["outputSchema", "maxDepth", "toolFilter", "persona", "continuable"]
 
@@ -75,12 +77,15 @@ class InProcess:
 @frozen
 class ProviderInfo:
     name: str
+    external: bool
     description: str
     capabilities: tuple[Capability, ...]
 
 
 class Providers:
-    def __init__(self, services: Services, tool_set: ToolSet) -> None:
+    def __init__(
+        self, services: Services, tool_set: ToolSet, checkout: Checkout, approvals: Approvals
+    ) -> None:
         self._named: dict[str, Provider] = {
             "spawn": InProcess(services, tool_set, "Starts with no history.", forks=False),
             "fork": InProcess(services, tool_set, "Knows its parent's conversation.", forks=True),
@@ -88,7 +93,12 @@ class Providers:
 
     def all(self) -> tuple[ProviderInfo, ...]:
         return tuple(
-            ProviderInfo(name, provider.description, provider.capabilities)
+            ProviderInfo(
+                name,
+                not isinstance(provider, InProcess),
+                provider.description,
+                provider.capabilities,
+            )
             for name, provider in self._named.items()
         )
 

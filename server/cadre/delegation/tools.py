@@ -14,10 +14,12 @@ from cadre.agent.views import Views
 from cadre.delegation.activations import Activations
 from cadre.delegation.children import Children
 from cadre.delegation.gate import Delegation, Gate, Launch
+from cadre.delegation.providers import Providers
 from cadre.errors import Code, Refusal
 from cadre.store.holds import lineage
 from cadre.tools.tool import Caller, Tool, ToolError
 from cadre.wire.fields import Json, Name, Text, Within
+from cadre.wire.text import one_line
 
 MOST_LISTED = 100
 
@@ -37,7 +39,7 @@ class Fork:
     description: Annotated[str, "A few words, shown to the user"]
     prompt: Text
     mode: Annotated[Literal["foreground", "job", "continuable"], MODE] = "foreground"
-    agent: Annotated[Name | None, "explorer or reviewer, which are read-only"] = None
+    agent: Name | None = None
     write_scopes: Annotated[
         tuple[str, ...], "Paths or globs it will change; keep agents apart"
     ] = ()
@@ -80,9 +82,10 @@ class DelegationTools:
         children: Children,
         activations: Activations,
         views: Views,
+        providers: Providers,
     ) -> None:
         self._services, self._gate, self._children = services, gate, children
-        self._activations, self._views = activations, views
+        self._activations, self._views, self._providers = activations, views, providers
         self._send = Tool(
             "send_message",
             "Send a message to a running or continuable agent. It arrives at their next step.",
@@ -90,9 +93,7 @@ class DelegationTools:
             self.send_message,
             "idempotent",
         )
-        self._for_parents: list[Tool[Any]] = [
-            Tool("subagent", SUBAGENT, Subagent, self._subagent),
-            Tool("subagent_fork", FORK, Fork, partial(self._subagent, provider="fork")),
+        self._steering: list[Tool[Any]] = [
             Tool(
                 "list_agents", "List your agents and their states.", NoArguments, self.list_agents
             ),
@@ -110,15 +111,34 @@ class DelegationTools:
                 self.wait,
             ),
         ]
-        self._hidden = [evolve(tool, offer="never") for tool in (*self._for_parents, self._send)]
+        self._spawn = Tool("subagent", SUBAGENT, Subagent, self._subagent)
+        self._fork = Tool("subagent_fork", FORK, Fork, partial(self._subagent, provider="fork"))
+        every = (self._spawn, self._fork, *self._steering, self._send)
+        self._hidden = [evolve(tool, offer="never") for tool in every]
 
     def for_session(self, header: Header) -> list[Tool[Any]]:
         """A session is shown only what it can use."""
         if self._gate.may_delegate(header):
-            return [*self._for_parents, self._send]
+            return [*self._starting_tools(), *self._steering, self._send]
         if header.lifecycle in ("job", "continuable"):
-            return [*self._hidden[:-1], self._send]
+            return [*self._hidden, self._send]
         return self._hidden
+
+    def _starting_tools(self) -> list[Tool[Any]]:
+        """They name the agents and the external providers that there are now."""
+        agents = {name: d.description for name, d in self._services.definitions.all().items()}
+        external = {p.name: p.description for p in self._providers.all() if p.external}
+
+        shown = dict(self._spawn.parameters["properties"], agent=_choice(agents))
+        if external:
+            shown["provider"] = _choice(external)
+        else:
+            del shown["provider"]
+        plain = {name: _undescribed(shown[name]) for name in self._fork.parameters["properties"]}
+        return [
+            evolve(tool, schema=tool.parameters | {"properties": properties})
+            for tool, properties in ((self._spawn, shown), (self._fork, plain))
+        ]
 
     async def _subagent(self, arguments: Fork, caller: Caller, provider: str = "spawn") -> str:
         request = Delegation(
@@ -163,7 +183,7 @@ class DelegationTools:
             if to.parent_id != me.id and to.id != me.parent_id:
                 message = "You may message only your parent and your own children."
                 raise Refusal(Code.UNAUTHORIZED, message)
-            sender = Sender(me.id, me.label)
+            sender = Sender(me.id, me.label if to.id == me.parent_id else "parent")
             self._activations.deliver(to, MessageEvent(caller.key, arguments.text, sender))
 
         if self._services.sessions.is_held(to.id):
@@ -224,3 +244,12 @@ class DelegationTools:
         ]
         more = [f"And {len(sessions) - MOST_LISTED} more."] * (len(sessions) > MOST_LISTED)
         return "\n".join(lines + more)
+
+
+def _choice(options: dict[str, str]) -> dict[str, Json]:
+    lines = "\n".join(f"{name}: {one_line(text, 200)}" for name, text in options.items())
+    return {"type": "string", "description": f"Optional. One of:\n{lines}"}
+
+
+def _undescribed(schema: dict[str, Json]) -> dict[str, Json]:
+    return {key: value for key, value in schema.items() if key != "description"}

@@ -9,6 +9,7 @@ import anyio
 
 from cadre.checkout.claims import Claim
 from cadre.store.holds import lineage
+from cadre.teams.graph import Task
 from cadre.wire.text import literal_markdown, one_line
 
 if TYPE_CHECKING:
@@ -63,6 +64,10 @@ class Board:
         yield from ("", "## Agents", "")
         yield from list(self._agents()) or ("None at work.",)
 
+        if tasks := self._runtime.teams.open_tasks():
+            yield from ("", "## Tasks", "")
+            yield from (line for task in tasks for line in _task_lines(task))
+
     def _agents(self) -> Iterator[str]:
         holds = self._runtime.services.holds.within("")[::-1][:MOST_AGENTS]
         ids = list(dict.fromkeys(id for hold in holds for id in lineage(hold.path)))
@@ -71,6 +76,12 @@ class Board:
             activity = f", {_text(session.activity)}" if session.activity else ""
             indent = "  " * session.depth
             yield f"{indent}- **{_text(session.label)}** `{session.id}`: {session.status}{activity}"
+
+
+def _task_lines(task: Task) -> Iterator[str]:
+    state = task.status.replace("_", " ") if task.ready else f"after {', '.join(task.blocked_by)}"
+    yield f"- {_text(task.title)} ({task.owner or 'no owner'}, {state})"
+    yield from (f"  - Warning: {_text(warning)}" for warning in task.warnings)
 
 
 def _text(text: str) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated
 from attrs import frozen
 
 from cadre.agent.services import Services
+from cadre.config.endpoints import BUILT_IN, Endpoint, with_built_in
 from cadre.config.keys import SandboxMode
 from cadre.delegation.providers import ProviderInfo, Providers
 from cadre.errors import Code, Refusal
@@ -20,6 +21,8 @@ class Describe:
 @frozen
 class EndpointInfo:
     name: str
+    built_in: bool
+    base_url: str | None
     key_variable: str | None
     has_key: bool
 
@@ -58,7 +61,7 @@ class Choices:
 
     async def describe(self, _: Describe) -> WorkspaceInfo:
         """Says which model is set, and which endpoints, providers and agents there are."""
-        services = self._services
+        services, config = self._services, self._services.settings.last_good()
         try:
             model, problem = services.models.check(None), None
         except Refusal as refusal:
@@ -69,10 +72,10 @@ class Choices:
             config_file=str(services.settings.file),
             model=model,
             problem=problem,
-            sandbox=services.settings.current().sandbox,
+            sandbox=config.sandbox,
             endpoints=tuple(
-                EndpointInfo(name, e.api_key_env, bool(os.environ.get(e.api_key_env or "")))
-                for name, e in services.models.endpoints().items()
+                _describe_endpoint(name, endpoint)
+                for name, endpoint in with_built_in(config.endpoints).items()
             ),
             providers=self._providers.all(),
             agents=tuple(
@@ -88,3 +91,8 @@ class Choices:
         except ModelError as error:
             raise Refusal(Code.INVALID_CONFIG, str(error)) from None
         return ModelList(tuple(f"{params.endpoint}/{name}" for name in names))
+
+
+def _describe_endpoint(name: str, endpoint: Endpoint) -> EndpointInfo:
+    has_key = bool(endpoint.api_key_env and os.environ.get(endpoint.api_key_env))
+    return EndpointInfo(name, name in BUILT_IN, endpoint.base_url, endpoint.api_key_env, has_key)

@@ -65,7 +65,10 @@ def operations_of(runtime: "Runtime") -> dict[str, Operation]:
         "approval/list": runtime.approvals.list,
         "approval/answer": runtime.approvals.answer,
         "workspace/describe": runtime.choices.describe,
+        "workspace/gc": runtime.retention.collect,
         "model/list": runtime.choices.list_models,
+        **runtime.workflows.operations(),
+        **runtime.teams.operations(),
         **runtime.checkout.operations(),
     }
     return {name: Operation(method) for name, method in methods.items()}

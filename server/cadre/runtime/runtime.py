@@ -29,12 +29,15 @@ from cadre.runtime.board import Board
 from cadre.runtime.choices import Choices
 from cadre.runtime.operations import operations_of
 from cadre.runtime.output import Watches
+from cadre.runtime.retention import Retention
+from cadre.teams.teams import Teams
 from cadre.tools.approvals import Approvals
 from cadre.tools.files import file_tools
 from cadre.tools.search import Search
 from cadre.tools.shell import Shell
 from cadre.tools.tool import Tool
 from cadre.wire.fields import Json
+from cadre.workflows.workflows import Workflows
 
 RETRY_SECONDS = 1
 
@@ -53,25 +56,35 @@ class Runtime:
 
         self.checkout = checkout = Checkout(access, store, services.holds, settings, self._tell)
         self.approvals = Approvals(access.root, settings, store.announce)
-        self.shell = Shell(access, settings, self.approvals, checkout.command)
-        self.search = Search(access, settings)
+        self.shell = shell = Shell(access, settings, self.approvals, checkout.command)
+        self.search = search = Search(access, settings)
 
         self.live = live = Live(store, services.holds)
-        self.providers = providers = Providers(services, self._tools_for)
+        self.providers = providers = Providers(services, self._tools_for, checkout, self.approvals)
         self.activations = activations = Activations(services, live, providers)
         self.gate = gate = Gate(services, providers, activations, checkout.claims)
         self.children = children = Children(services, live, gate, views, checkout)
-        self.control = Control(services, live, activations, gate, children, views, checkout)
+        self.control = control = Control(
+            services, live, activations, gate, children, views, checkout
+        )
+        self._delegating = delegating = DelegationTools(
+            services, gate, children, activations, views, providers
+        )
+
+        self.teams = Teams(services, activations, gate, control, views, checkout, shell, delegating)
+        self.workflows = Workflows(
+            services, live, activations, gate, children, checkout, shell, search
+        )
 
         self.output = Watches(services, views)
         self.choices = Choices(services, providers)
+        self.retention = Retention(services, [self.workflows.resumable_within])
         self.operations = operations_of(self)
         self._board = Board(self)
 
         read, *writing = file_tools(checkout)
-        self._file_tools = [reaching_overflow(read, store), *writing, *self.search.tools()]
-        self._bash = {may_ask: self.shell.tool(may_ask) for may_ask in (True, False)}
-        self._delegation_tools = DelegationTools(services, gate, children, activations, views)
+        self._file_tools = [reaching_overflow(read, store), *writing, *search.tools()]
+        self._bash = {may_ask: shell.tool(may_ask) for may_ask in (True, False)}
 
     async def call(self, operation: str, params: Json = None) -> Json:
         """Raises nothing but `Refusal`."""
@@ -113,8 +126,14 @@ class Runtime:
         raise failure
 
     async def _tools_for(self, header: Header) -> list[Tool[Any]]:
-        bash = self._bash[header.lifecycle == "root"]
-        return [*self._file_tools, bash, *self._delegation_tools.for_session(header)]
+        """A later tool replaces an earlier one of the same name."""
+        return [
+            *self._file_tools,
+            self._bash[header.lifecycle == "root"],
+            *self._delegating.for_session(header),
+            *self.workflows.tools_for(header),
+            *self.teams.tools_for(header),
+        ]
 
     def _tell(self, session_id: str, message_id: str, text: str) -> None:
         if header := self.services.sessions.find(session_id):

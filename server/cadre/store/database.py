@@ -108,6 +108,9 @@ class Store:
         self.rows("PRAGMA incremental_vacuum")
         self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
+    def size(self) -> int:
+        return (self.value("PRAGMA page_count") or 0) * (self.value("PRAGMA page_size") or 0)
+
     def position(self) -> int:
         """The feed's end: where a reader starts who wants only what happens from now on."""
         return self.value("SELECT max(seq) FROM feed") or 0

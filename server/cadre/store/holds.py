@@ -76,6 +76,10 @@ class Holds:
         sql = f"SELECT count(*) FROM holds WHERE {WITHIN} AND (?2 IS NULL OR pool = ?2)"
         return self._store.value(sql, path, pool) or 0
 
+    def count_children(self, path: str) -> int:
+        sql = f"SELECT count(*) FROM holds WHERE {WITHIN} AND path != ?1"
+        return self._store.value(sql, path) or 0
+
     def status(self, id: str, path: str | None = None) -> Status:
         """With a path, work below it counts too."""
         if own := self._store.row("SELECT server, busy FROM holds WHERE id = ?", id):
