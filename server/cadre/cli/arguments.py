@@ -1,8 +1,9 @@
-"""Reads the arguments that are more than a word: texts, budgets and JSON."""
+"""Reads the arguments that are more than a word: texts, budgets, JSON and scripts."""
 
 import json
 import re
 import sys
+from pathlib import Path
 
 import click
 
@@ -10,6 +11,8 @@ AMOUNT = r"(\d{1,15}(?:\.\d+)?|\.\d+)"
 TOKENS = re.compile(rf"{AMOUNT}([km]?)")
 DOLLARS = re.compile(rf"\${AMOUNT}|{AMOUNT} ?(?:usd|\$)")
 SCALES = {"": 1, "k": 1000, "m": 1_000_000}
+LONGEST_FILE = 2**24
+"""Far more than a script may have, so that a cut one is still refused."""
 
 
 def text(given: str) -> str:
@@ -49,3 +52,21 @@ def json_value(given: str) -> object:
     except (ValueError, RecursionError) as error:
         example = """'{"folder": "src"}'"""
         raise click.BadParameter(f"It is not JSON: {error}. An example: {example}") from None
+
+
+def script(given: str) -> str:
+    try:
+        with open(given, encoding="utf-8") as file:
+            return file.read(LONGEST_FILE)
+    except UnicodeDecodeError:
+        raise click.BadParameter(f"{given!r} is not UTF-8. Save it as UTF-8.") from None
+    except OSError as error:
+        raise click.BadParameter(f"Cannot read {given!r}: {error.strerror}.") from None
+
+
+def workflow(given: str) -> dict[str, str]:
+    """A bare name that is no file here names a saved workflow."""
+    path = Path(given)
+    if path.name == given and path.suffix != ".py" and not path.is_file():
+        return {"name": given}
+    return {"name": path.stem, "script": script(given)}

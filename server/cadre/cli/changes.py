@@ -4,9 +4,10 @@ import os
 import sys
 from collections.abc import Sequence
 
+from cadre.cli.lookup import find_session
 from cadre.cli.terminal import is_terminal, note, show, show_exactly, show_json
 from cadre.cli.wording import count
-from cadre.cli.workspace import command, find_session
+from cadre.cli.workspace import command
 from cadre.runtime.runtime import Runtime
 from cadre.wire.fields import Json
 
@@ -15,7 +16,7 @@ COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 @command
 async def diff(runtime: Runtime, id: str, paths: Sequence[str], as_json: bool) -> bool:
-    selection = _selection(runtime, id, paths)
+    selection = await _selection(runtime, id, paths)
     result = await runtime.call("changes/diff", selection)
     if as_json:
         show_json(result)
@@ -40,7 +41,7 @@ async def revert(
     options: dict[str, bool],
     as_json: bool,
 ) -> bool:
-    params: dict[str, Json] = _selection(runtime, id, paths) | options
+    params: dict[str, Json] = await _selection(runtime, id, paths) | options
     id = params["sessionId"]
     result = await runtime.call("changes/undoRevert" if undo else "changes/revert", params)
 
@@ -69,9 +70,9 @@ def show_diff(diff: str, indent: str = "") -> None:
         show(indent + line, COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
 
 
-def _selection(runtime: Runtime, id: str, paths: Sequence[str]) -> dict[str, Json]:
+async def _selection(runtime: Runtime, id: str, paths: Sequence[str]) -> dict[str, Json]:
     """Paths on a command line start from the current folder, which need not be the root."""
-    selection: dict[str, Json] = {"sessionId": find_session(runtime, id).id}
+    selection: dict[str, Json] = {"sessionId": (await find_session(runtime, id)).id}
     return selection | ({"paths": [os.path.abspath(path) for path in paths]} if paths else {})
 
 

@@ -97,13 +97,54 @@ def send(id: str, text: str, as_json: bool) -> None:
 @main.command()
 @id_argument
 @budget_option
+@click.option("--retry-failed", is_flag=True, help="For a run: try its failed agents again.")
+@click.option("--script", type=arguments.script, metavar="FILE", help="For a run: a mended script.")
 @branch_option
 @json_option
-def resume(id: str, budget: object, this_branch: bool, as_json: bool) -> None:
-    """Go on with work that was interrupted, stopped or out of budget."""
+def resume(
+    id: str, budget: Any, retry_failed: bool, script: str | None, this_branch: bool, as_json: bool
+) -> None:
+    """Go on with a session or a run that was cut short."""
     with importing():
         from cadre.cli.work import resume
-    resume(id, budget, this_branch, as_json)
+    params = {"budget": budget, "confirmBranch": this_branch}
+    resume(id, params, {"retryFailed": retry_failed, "script": script}, as_json)
+
+
+@main.command()
+@click.argument("file", type=arguments.workflow)
+@click.option("--args", type=arguments.json_value, metavar="JSON", help="The script's `args`.")
+@model_option
+@sandbox_option
+@budget_option
+@json_option
+def workflow(file: dict[str, str], args: Any, budget: Any, as_json: bool, **root: Any) -> None:
+    """Run a workflow script, and print its value.
+
+    FILE may also be the name of a saved workflow: review, migrate, fix, or one of your own in
+    .agents/workflows/.
+    """
+    with importing():
+        from cadre.cli.work import start_run
+    start_run("workflow/start", {**file, "args": args, "budget": budget}, root, as_json)
+
+
+@main.command()
+@click.argument("objective", type=arguments.text)
+@click.option("--verify", metavar="COMMAND", help="It is complete only when this exits 0.")
+@click.option("--max-rounds", type=click.IntRange(min=1), metavar="N", help="Stop after so many.")
+@model_option
+@sandbox_option
+@budget_option
+@json_option
+def ralph(
+    objective: str, verify: Any, max_rounds: Any, budget: Any, as_json: bool, **root: Any
+) -> None:
+    """Give one objective to fresh agents until it is met."""
+    with importing():
+        from cadre.cli.work import start_run
+    params = {"objective": objective, "verify": verify, "maxRounds": max_rounds, "budget": budget}
+    start_run("ralph/start", params, root, as_json)
 
 
 @main.command("list")
@@ -112,7 +153,7 @@ def resume(id: str, budget: object, this_branch: bool, as_json: bool) -> None:
 def list_work(id: str | None, as_json: bool) -> None:
     """List the work in this workspace, or all the agents under one."""
     with importing():
-        from cadre.cli.records import list_work
+        from cadre.cli.listing import list_work
     list_work(id, as_json)
 
 
@@ -121,7 +162,7 @@ def list_work(id: str | None, as_json: bool) -> None:
 @click.option("--follow", "-f", is_flag=True, help="Keep printing for as long as it works.")
 @json_option
 def log(id: str, follow: bool, as_json: bool) -> None:
-    """Print an agent's transcript."""
+    """Print an agent's transcript, or a run's log."""
     with importing():
         from cadre.cli.records import log
     log(id, follow, as_json)
@@ -131,7 +172,7 @@ def log(id: str, follow: bool, as_json: bool) -> None:
 @id_argument
 @json_option
 def stop(id: str, as_json: bool) -> None:
-    """Stop an agent and all those under it, wherever they run."""
+    """Stop a session or a run, wherever it works."""
     with importing():
         from cadre.cli.records import stop
     stop(id, as_json)
@@ -141,13 +182,30 @@ def stop(id: str, as_json: bool) -> None:
 @id_argument
 @json_option
 def delete(id: str, as_json: bool) -> None:
-    """Remove all that is stored for an agent and those under it.
+    """Remove all that is stored for a session or a run.
 
-    Their changes to your files stay, and can no longer be reverted.
+    Its agents' changes to your files stay, and can no longer be reverted.
     """
     with importing():
         from cadre.cli.records import delete
     delete(id, as_json)
+
+
+@main.command("gc")
+@click.option(
+    "--older-than",
+    "days",
+    type=click.FloatRange(min=0),
+    metavar="DAYS",
+    help="How long it must have been left alone; 30 if not given.",
+)
+@click.option("--dry-run", is_flag=True, help="Only say what would go.")
+@json_option
+def collect(days: float | None, dry_run: bool, as_json: bool) -> None:
+    """Delete old finished work, never what could be resumed."""
+    with importing():
+        from cadre.cli.records import collect
+    collect(days, dry_run, as_json)
 
 
 @main.command()

@@ -1,56 +1,29 @@
 """Tells the user on standard error how one root's work goes, and puts its questions to them."""
 
-import os
 import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
-from typing import Protocol
 
 import anyio
+from attrs import evolve
 
 from cadre.agent.calls import describe
 from cadre.agent.events import Event, MessageEvent, NoticeEvent, ReplyEvent, ResultEvent
 from cadre.agent.header import Header
 from cadre.agent.views import Session, SessionRef
 from cadre.cli import asking
-from cadre.cli.terminal import is_terminal, note, writing_progress
-from cadre.cli.wording import FAILURES, state
+from cadre.cli.screen import Screen, open_screen
+from cadre.cli.terminal import is_terminal, writing_progress
+from cadre.cli.wording import FAILURES, unseen_log
 from cadre.cli.workspace import running
 from cadre.runtime.runtime import Runtime
 from cadre.runtime.updates import DidChange, Updates
+from cadre.teams.graph import Task
 from cadre.tools.approvals import Answer, Approval
 from cadre.wire.text import one_line
+from cadre.workflows.protocol import Run
 
 PAUSE_SECONDS = 0.1
-
-
-class Screen(Protocol):
-    def draw(self, lines: Sequence[str], sessions: dict[str, Session]) -> None:
-        """Adds lines for good, and shows how the sessions stand."""
-
-    def leave(self) -> None:
-        """Lets others write, until the next `draw`."""
-
-
-class PlainLines:
-    """For a log or a pipe: a line when an agent starts, and one when it ends."""
-
-    def __init__(self) -> None:
-        self._states: dict[str, str] = {}
-
-    def draw(self, lines: Sequence[str], sessions: dict[str, Session]) -> None:
-        if lines := [*lines, *self._news(sessions)]:
-            note("\n".join(lines))
-
-    def leave(self) -> None:
-        pass
-
-    def _news(self, sessions: dict[str, Session]) -> Iterator[str]:
-        for id, session in sessions.items():
-            now = "started" if session.status in ("running", "waiting") else state(session)
-            if session.parent_id and now != self._states.get(id):
-                self._states[id] = now
-                yield f"{'  ' * session.depth}{session.label} ({id}): {now}"
 
 
 class Progress:
@@ -61,6 +34,7 @@ class Progress:
         self._runtime, self._screen, self._can_ask = runtime, screen, can_ask
         self._updates = Updates(runtime)
         self._root_id = ""
+        self._runs: dict[str, Run] = {}
         self._answer: list[str] = []
         self._said: set[str] = set()
         self._turn = anyio.Lock()
@@ -99,16 +73,27 @@ class Progress:
         self.sessions |= {session.id: session for session in sessions}
         self.changed_files |= not self.sessions.keys().isdisjoint(change.changed_files)
 
-        warnings = [*self._troubles(sessions), *self._refusals(change.approvals or ())]
-        lines += self._once(warnings)
-        with writing_progress():
-            self._screen.draw(lines, self.sessions)
-            if change.findings and (found := self._once(await self._findings())):
-                self._screen.draw(found, self.sessions)
+        lines += [line for run in change.runs for line in self._take_run(run)]
+        lines += self._once(
+            *self._tasks(change.tasks),
+            *self._troubles(sessions),
+            *self._refusals(change.approvals or ()),
+        )
+        self._show(lines)
+        if change.findings and (found := self._once(*await self._findings())):
+            self._show(found)
 
     def leave(self) -> None:
         with writing_progress():
             self._screen.leave()
+
+    def _show(self, lines: list[str]) -> None:
+        parents = {
+            run.parent_id: _with_run(self.sessions[run.parent_id], run)
+            for run in self._runs.values()
+        }
+        with writing_progress():
+            self._screen.draw(lines, self.sessions | parents)
 
     def _is_ours(self, session: Session) -> bool:
         if session.id in self.sessions or session.parent_id in self.sessions:
@@ -129,6 +114,20 @@ class Progress:
             case ResultEvent(is_error=True):
                 yield f"! {one_line(event.text, 300)}"
 
+    def _take_run(self, run: Run) -> Iterator[str]:
+        if run.parent_id not in self.sessions:
+            return
+        before, self._runs[run.id] = self._runs.get(run.id), run
+        yield from (f"| {line}" for line in unseen_log(run, before))
+        if run.phase and not (before and before.phase == run.phase):
+            yield f"Phase: {one_line(run.phase, 200)}"
+        yield from self._once(run.warning) if run.warning else ()
+
+    def _tasks(self, tasks: Sequence[Task]) -> Iterator[str]:
+        for task in (task for task in tasks if task.team_id == self._root_id):
+            owner = f" ({task.owner})" if task.owner else ""
+            yield f"{task.title}: {task.status.replace('_', ' ')}{owner}"
+
     def _troubles(self, sessions: list[Session]) -> Iterator[str]:
         for session in sessions:
             draft = self._runtime.services.drafts.open.get(session.id)
@@ -148,7 +147,7 @@ class Progress:
             if any(agent.session_id in self.sessions for agent in finding.agents)
         ]
 
-    def _once(self, lines: list[str]) -> list[str]:
+    def _once(self, *lines: str) -> list[str]:
         fresh = [line for line in dict.fromkeys(lines) if line not in self._said]
         self._said.update(fresh)
         return fresh
@@ -158,7 +157,7 @@ class Progress:
 async def attended(runtime: Runtime) -> AsyncIterator[Progress]:
     """Runs the runtime with progress shown. Without a terminal there is nobody to ask."""
     can_ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
-    progress = Progress(runtime, _screen(), can_ask)
+    progress = Progress(runtime, open_screen(), can_ask)
     try:
         async with running(runtime), anyio.create_task_group() as tasks:
             tasks.start_soon(progress.run)
@@ -174,9 +173,11 @@ async def attended(runtime: Runtime) -> AsyncIterator[Progress]:
         progress.leave()
 
 
-def _screen() -> Screen:
-    if not is_terminal(sys.stderr) or os.environ.get("TERM") == "dumb":
-        return PlainLines()
-    from cadre.cli.tree import LiveTree
-
-    return LiveTree()
+def _with_run(parent: Session, run: Run) -> Session:
+    """A session's row tells of its run. A root that was made for the run has no other story."""
+    if not parent.woken_at:
+        parent = evolve(parent, status=run.status, stop_reason=run.stop_reason)
+    if run.status != "running":
+        return parent
+    stage = f"round {run.round}" if run.round else run.phase or run.name
+    return evolve(parent, activity=f"{stage}: {run.counts.completed} of {run.counts.started} done")

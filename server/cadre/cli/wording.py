@@ -2,12 +2,13 @@
 
 from cadre.agent.views import Session
 from cadre.models.messages import Usage
+from cadre.workflows.protocol import Run
 
 FAILURES = ("error", "max-tokens", "refusal", "budget")
 
 
-def state(session: Session) -> str:
-    return session.stop_reason or session.status
+def state(work: Session | Run) -> str:
+    return work.stop_reason or work.status
 
 
 def count(number: int, noun: str) -> str:
@@ -23,3 +24,11 @@ def spending(usage: Usage) -> str:
     if not usage.usd:
         return text
     return f"{text}, ${usage.usd:.{2 if usage.usd >= 0.1 else 4}f}"
+
+
+def unseen_log(run: Run, before: Run | None) -> list[str]:
+    """A run keeps only its latest lines, and counts from nought again when it is resumed."""
+    fresh = run.logged - (before.logged if before and before.logged <= run.logged else 0)
+    kept = run.log[-fresh:] if fresh else ()
+    gap = [f"({count(fresh - len(kept), 'earlier line')} not kept)"] if fresh > len(kept) else []
+    return [*gap, *(line for entry in kept for line in entry.splitlines())]

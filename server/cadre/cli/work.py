@@ -6,15 +6,18 @@ import click
 from attrs import evolve
 
 from cadre.agent.header import Header
-from cadre.agent.views import Session, SessionRef
+from cadre.agent.views import SessionRef
+from cadre.cli.lookup import find, find_session, own_run
 from cadre.cli.progress import Progress, attended
+from cadre.cli.reports import report_run, report_session
 from cadre.cli.terminal import note, show, show_json
-from cadre.cli.wording import count, spending, state
-from cadre.cli.workspace import command, find_session
+from cadre.cli.workspace import command
 from cadre.delegation.control import Send
+from cadre.errors import Code, Refusal
 from cadre.runtime.runtime import Runtime
 from cadre.wire.codec import camel
 from cadre.wire.fields import Json
+from cadre.workflows.protocol import Run
 
 
 @command
@@ -26,17 +29,17 @@ async def run(runtime: Runtime, prompt: str, options: dict[str, Json], as_json: 
     async with attended(runtime) as progress:
         created = await runtime.call("session/create", options)
         root = runtime.services.sessions.header(created["id"])
-        await _begin(runtime, progress, root)
+        await _begin(runtime, progress, f"Session {root.id}", root)
         await runtime.control.send(evolve(message, session_id=root.id))
         await _wait(runtime, root)
     if root is None:
         raise click.Abort
-    return _report(runtime.views.session(root.id), progress, as_json)
+    return report_session(runtime, root.id, progress, as_json)
 
 
 @command
 async def send(runtime: Runtime, id: str, text: str, as_json: bool) -> bool:
-    header = find_session(runtime, id)
+    header = await find_session(runtime, id)
     message = {"sessionId": header.id, "text": text}
     if not _runs_elsewhere(runtime, header):
         runtime.services.models.check(header.model)
@@ -52,19 +55,73 @@ async def send(runtime: Runtime, id: str, text: str, as_json: bool) -> bool:
             show_json(receipt) if as_json else show(receipt["messageId"])
             return True
         await _wait(runtime, header)
-    return _report(runtime.views.session(header.id), progress, as_json)
+    return report_session(runtime, header.id, progress, as_json)
 
 
 @command
-async def resume(runtime: Runtime, id: str, budget: Json, this_branch: bool, as_json: bool) -> bool:
-    header = find_session(runtime, id)
-    params = {"sessionId": header.id, "budget": budget, "confirmBranch": this_branch}
+async def start_run(
+    runtime: Runtime, operation: str, params: Json, root: dict[str, Json], as_json: bool
+) -> bool:
+    """`root` holds the options that only a session can have."""
+    runtime.services.models.check(root["model"])
 
+    run = None
     async with attended(runtime) as progress:
-        await _begin(runtime, progress, header)
-        await runtime.call("session/resume", params)
+        run_id = await _start_under(runtime, operation, params, root)
+        [run] = runtime.workflows.runs([run_id])
+        parent = runtime.services.sessions.header(run.parent_id)
+        await _begin(runtime, progress, f"Run {run.id}", parent)
+        await _wait(runtime, parent)
+    if run is None:
+        raise click.Abort
+    return await report_run(runtime, run.id, progress, as_json)
+
+
+@command
+async def resume(
+    runtime: Runtime, id: str, params: dict[str, Json], for_a_run: dict[str, Json], as_json: bool
+) -> bool:
+    work = find(runtime, id)
+    if isinstance(work, Header):
+        work = await own_run(runtime, work.id) or work
+    if isinstance(work, Run):
+        return await _resume_run(runtime, work, params | for_a_run, as_json)
+    if any(for_a_run.values()):
+        message = f"--retry-failed and --script are for runs, and {work.id} is a session."
+        raise Refusal(Code.INVALID_PARAMS, f"{message} See `cadre list {work.id}`.")
+    return await _resume_session(runtime, work, params, as_json)
+
+
+async def _resume_session(runtime: Runtime, header: Header, params: Json, as_json: bool) -> bool:
+    async with attended(runtime) as progress:
+        await _begin(runtime, progress, f"Session {header.id}", header)
+        await runtime.call("session/resume", params | {"sessionId": header.id})
         await _wait(runtime, header)
-    return _report(runtime.views.session(header.id), progress, as_json)
+    return report_session(runtime, header.id, progress, as_json)
+
+
+async def _resume_run(runtime: Runtime, run: Run, params: Json, as_json: bool) -> bool:
+    parent = runtime.services.sessions.header(run.parent_id)
+    runtime.services.models.check(parent.model)
+    async with attended(runtime) as progress:
+        await _begin(runtime, progress, f"Run {run.id}", parent)
+        await runtime.call("workflow/resume", params | {"runId": run.id})
+        await _wait(runtime, parent)
+    return await report_run(runtime, run.id, progress, as_json)
+
+
+async def _start_under(runtime: Runtime, operation: str, params: Json, root: Json) -> str:
+    """A run makes its own root, unless that must differ from the config."""
+    parent_id = None
+    if any(root.values()):
+        title = params.get("name") or params["objective"]
+        parent_id = (await runtime.call("session/create", root | {"title": title}))["id"]
+    try:
+        return str((await runtime.call(operation, params | {"parentId": parent_id}))["runId"])
+    except Refusal:
+        if parent_id:
+            await runtime.control.delete(SessionRef(parent_id))
+        raise
 
 
 def _runs_elsewhere(runtime: Runtime, header: Header) -> bool:
@@ -72,34 +129,12 @@ def _runs_elsewhere(runtime: Runtime, header: Header) -> bool:
     return holds.owner(header.path) != holds.server
 
 
-async def _begin(runtime: Runtime, progress: Progress, header: Header) -> None:
+async def _begin(runtime: Runtime, progress: Progress, title: str, header: Header) -> None:
     root = runtime.access.root
-    note(f"Session {header.id}" + ("" if root == Path.cwd() else f" in {root}"))
+    note(title if root == Path.cwd() else f"{title}, in {root}")
     await progress.follow(header)
 
 
 async def _wait(runtime: Runtime, header: Header) -> None:
     """For its whole tree: a child's answer may wake its parent, which would be left half done."""
     await runtime.control.wait(SessionRef(header.root_id))
-
-
-def _report(session: Session, progress: Progress, as_json: bool) -> bool:
-    failed = [child for child in progress.failed_children() if child.id != session.id]
-    facts = [state(session).capitalize(), spending(session.usage)]
-    if session.children:
-        facts += [count(session.children, "agent"), *[f"{len(failed):,} failed"] * bool(failed)]
-    note(", ".join(facts) + ".")
-
-    if reason := session.error or (session.status == "interrupted" and session.activity):
-        note(reason)
-    if progress.changed_files:
-        note(f"See the changes with: cadre diff {session.id}")
-    if state(session) in ("interrupted", "cancelled", "error", "budget"):
-        more = " --budget TOTAL" * (session.stop_reason == "budget")
-        note(f"Resume it with: cadre resume {session.id}{more}")
-
-    if as_json:
-        show_json(camel.dump(session))
-    elif session.output:
-        show(session.output.rstrip("\n"))
-    return session.stop_reason == "completed" and not failed

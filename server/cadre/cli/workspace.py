@@ -12,8 +12,6 @@ from typing import Concatenate, NoReturn, ParamSpec
 
 import anyio
 
-from cadre.agent.header import Header
-from cadre.agent.sessions import not_found
 from cadre.checkout.writers import Pause
 from cadre.cli.terminal import note
 from cadre.delegation.live import first_leaf
@@ -93,18 +91,6 @@ def _is_project(folder: Path, owner: int) -> bool:
     return (
         not shared and folder != folder.parent and not Path.home().resolve().is_relative_to(folder)
     )
-
-
-def find_session(runtime: Runtime, prefix: str) -> Header:
-    sessions = runtime.services.sessions
-    found = [sessions.header(id) for id in sessions.starting_with(prefix)]
-    if not found:
-        raise Refusal(Code.NOT_FOUND, f"{not_found(prefix)} `cadre list` shows what there is.")
-    if len(found) > 1:
-        candidates = "".join(f"\n  {header.id}  {header.label}" for header in found)
-        message = f"Several ids start with {prefix}. Give more of one, such as:{candidates}"
-        raise Refusal(Code.INVALID_PARAMS, message)
-    return found[0]
 
 
 @asynccontextmanager

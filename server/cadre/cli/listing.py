@@ -1,0 +1,75 @@
+"""`cadre list`: the work of a workspace as a tree, newest first."""
+
+import time
+
+from cadre.agent.views import MOST_IN_A_PAGE, ListSessions, Session
+from cadre.cli.lookup import find, own_run, runs_of, title
+from cadre.cli.terminal import note, show, show_json
+from cadre.cli.wording import count, spending, state
+from cadre.cli.workspace import command
+from cadre.runtime.runtime import Runtime
+from cadre.wire.codec import camel
+from cadre.wire.text import one_line
+from cadre.workflows.protocol import Run
+
+FEW_CHILDREN = 8
+
+
+@command
+async def list_work(runtime: Runtime, id: str | None, as_json: bool) -> bool:
+    work = None if id is None else find(runtime, id)
+    if isinstance(work, Run):
+        agents = [s for s in await _below(runtime, work.parent_id) if s.run_id == work.id]
+        if as_json:
+            show_json({"sessions": camel.dump(agents), "runs": [camel.dump(work)]})
+        else:
+            show(row(work), bold=True)
+            await _show_trees(runtime, agents, whole=True)
+    elif as_json:
+        parent_id = work.id if work else None
+        sessions = camel.dump(await _below(runtime, parent_id))
+        runs = await runtime.call("workflow/list", {"parentId": parent_id})
+        show_json({"sessions": sessions, **runs})
+    elif work:
+        await _show_trees(runtime, [runtime.views.session(work.id)], whole=True)
+    elif roots := await _below(runtime, None):
+        await _show_trees(runtime, roots, whole=False)
+    else:
+        note(f'There is no work in {runtime.access.root} yet. Start some: cadre run "PROMPT"')
+    return True
+
+
+def row(work: Session | Run, depth: int = 0) -> str:
+    when = time.strftime("%b %d %H:%M", time.localtime(work.updated_at))
+    label = "  " * depth + one_line(title(work))
+    return f"{work.id}  {state(work):11}  {when}  {spending(work.usage):>13}  {label}"
+
+
+async def _below(runtime: Runtime, parent_id: str | None) -> list[Session]:
+    sessions: list[Session] = []
+    cursor = None
+    while True:
+        params = ListSessions(parent_id, cursor=cursor, limit=MOST_IN_A_PAGE)
+        page = await runtime.views.list_sessions(params)
+        sessions += page.sessions
+        if not (cursor := page.next_cursor):
+            return sessions
+
+
+async def _show_trees(runtime: Runtime, sessions: list[Session], whole: bool) -> None:
+    for session in sessions:
+        run = None if session.parent_id else await own_run(runtime, session.id)
+        show(row(run or session, session.depth), bold=session.parent_id is None)
+        for other in () if run else await runs_of(runtime, session.id):
+            show(row(other, session.depth + 1))
+        if not session.children:
+            continue
+
+        if whole:
+            children = await _below(runtime, session.id)
+        else:
+            page = await runtime.views.list_sessions(ListSessions(session.id, limit=FEW_CHILDREN))
+            children = list(page.sessions)
+        await _show_trees(runtime, children, whole)
+        if (rest := session.children - len(children)) > 0:
+            show(f"{'':14}and {count(rest, 'more agent')}: cadre list {(run or session).id}")

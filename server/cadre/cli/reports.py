@@ -1,0 +1,80 @@
+"""What a command prints when its work is over. Each says whether the work completed."""
+
+import json
+
+from cadre.cli.progress import Progress
+from cadre.cli.terminal import note, show, show_json
+from cadre.cli.wording import count, spending, state
+from cadre.runtime.runtime import Runtime
+from cadre.wire.codec import camel
+from cadre.wire.fields import Json
+from cadre.workflows.protocol import RunInFull, RunRef
+
+RESUMABLE = ("interrupted", "cancelled", "error", "budget")
+
+
+def report_session(runtime: Runtime, id: str, progress: Progress, as_json: bool) -> bool:
+    session = runtime.views.session(id)
+    failed = sum(child.id != id for child in progress.failed_children())
+    _note_ending(state(session), spending(session.usage), session.children, failed)
+    if reason := session.error or (session.status == "interrupted" and session.activity):
+        note(reason)
+    if progress.changed_files:
+        note(f"See the changes with: cadre diff {id}")
+    _note_resuming(id, state(session))
+
+    if as_json:
+        show_json(camel.dump(session))
+    elif session.output:
+        show(session.output.rstrip("\n"))
+    return session.stop_reason == "completed" and not failed
+
+
+async def report_run(runtime: Runtime, id: str, progress: Progress, as_json: bool) -> bool:
+    run = await runtime.workflows.get(RunRef(id))
+    _note_ending(state(run), spending(run.usage), run.counts.started, run.counts.failed)
+    if run.error:
+        note(run.error)
+    if progress.changed_files:
+        note(f"See the changes with: cadre diff {run.parent_id}")
+    if run.counts.failed and run.stop_reason in ("completed", "error"):
+        note(f"Try the failed agents again with: cadre resume {id} --retry-failed")
+    else:
+        _note_resuming(id, state(run))
+
+    if as_json:
+        operation = "workflow/wait" if run.status == "settled" else "workflow/get"
+        show_json(await runtime.call(operation, {"runId": id}) | {"runId": id})
+    elif run.value is not None:
+        show(_value(run))
+
+    achieved = run.kind != "ralph" or (run.value or {}).get("status") == "complete"
+    return run.stop_reason == "completed" and not run.counts.failed and achieved
+
+
+def _note_ending(ending: str, spent: str, agents: int, failed: int) -> None:
+    facts = ["Out of budget" if ending == "budget" else ending.capitalize(), spent]
+    facts += [count(agents, "agent")] if agents else []
+    facts += [f"{failed:,} failed"] if failed else []
+    note(f"{', '.join(facts)}.")
+
+
+def _note_resuming(id: str, ending: str) -> None:
+    if ending in RESUMABLE:
+        note(f"Resume it with: cadre resume {id}{' --budget TOTAL' * (ending == 'budget')}")
+
+
+def _value(run: RunInFull) -> str:
+    if run.kind == "ralph":
+        return _ralph_verdict(run.value)
+    if isinstance(run.value, str):
+        return run.value.rstrip("\n")
+    return json.dumps(run.value, indent=2, ensure_ascii=False)
+
+
+def _ralph_verdict(value: Json) -> str:
+    status, report = value["status"], value["report"] or {}
+    if status == "complete":
+        status += " (verified)" if value["verified"] else " (self-reported)"
+    lines = (f"{status} after {count(value['rounds'], 'round')}", report.get("summary"))
+    return "\n".join(filter(None, (*lines, report.get("blocker"))))
