@@ -7,7 +7,6 @@ from typing import Annotated, Literal, TypeAlias
 from attrs import frozen
 
 from cadre.agent.events import MessageEvent, NoticeEvent, Sender
-from cadre.agent.instructions import briefing
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
 from cadre.agent.views import PREVIEW
@@ -66,15 +65,12 @@ class Mailbox:
 
     def post(self, actor: Actor, to: Seat, id: str, text: str, wake: bool) -> None:
         """Inside a transaction."""
-        header = self._services.sessions.header(to.header.id)
         sender = None if actor.is_user else Sender(actor.header.id, actor.name)
-        told = briefing(header) if self._inbox.never_used(header.id) else None
-        message = MessageEvent(id, text, sender, briefing=told)
-        self._activations.deliver(header, message, wake=wake, defer=True)
+        self._activations.deliver(to.header, MessageEvent(id, text, sender), wake=wake, defer=True)
         self._store.execute(
             "INSERT INTO mail (team_id, session_id, message_id, sender, recipient, preview, cut, "
             "sent_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(actor.team_id, header.id, id, actor.signature, to.name),
+            *(actor.team_id, to.header.id, id, actor.signature, to.name),
             *(text[:PREVIEW], len(text) > PREVIEW, time.time()),
         )
         self._store.touch("team", actor.team_id)

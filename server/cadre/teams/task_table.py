@@ -9,6 +9,8 @@ from cadre.teams.graph import Graph, Snapshot, Terms
 from cadre.teams.roster import Actor, Roster
 from cadre.wire.codec import camel
 
+OPEN = "status IN ('pending', 'in_progress')"
+
 
 class TaskTable:
     """What writes does so inside the caller's transaction."""
@@ -26,11 +28,14 @@ class TaskTable:
     def teams_with_open_tasks(self, limit: int) -> list[str]:
         """Those whose tasks are newest come first."""
         rows = self._store.rows(
-            "SELECT team_id FROM tasks WHERE status IN ('pending', 'in_progress') "
+            f"SELECT team_id FROM tasks WHERE {OPEN} "
             "GROUP BY team_id ORDER BY max(number) DESC LIMIT ?",
             limit,
         )
         return [row[0] for row in rows]
+
+    def has_open_tasks(self, team_id: str) -> bool:
+        return bool(self._store.value(f"SELECT 1 FROM tasks WHERE team_id = ? AND {OPEN}", team_id))
 
     def next_id(self, team_id: str) -> str:
         count = self._store.value("SELECT count(*) FROM tasks WHERE team_id = ?", team_id)

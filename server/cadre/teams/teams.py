@@ -17,7 +17,7 @@ from cadre.delegation.activations import Activations
 from cadre.delegation.control import Control
 from cadre.delegation.gate import Gate
 from cadre.delegation.tools import DelegationTools
-from cadre.store.holds import Status
+from cadre.store.holds import Status, lineage
 from cadre.teams.actions import NewTask, TaskChange
 from cadre.teams.graph import Task
 from cadre.teams.mail import Mail, Mailbox, MailStatus
@@ -143,6 +143,10 @@ class Teams:
         graphs = map(self._table.graph, self._table.teams_with_open_tasks(MOST_OPEN_TASKS))
         tasks = (t for graph in graphs for t in graph.views.values() if t.status != "completed")
         return list(islice(tasks, MOST_OPEN_TASKS))
+
+    def unfinished_within(self, path: str) -> bool:
+        """Whether the team that this session leads, or is below, has tasks left to do."""
+        return self._table.has_open_tasks(lineage(path)[0])
 
     async def get(self, params: TeamRef) -> Team:
         """Reads a team's members, tasks and latest mail."""
