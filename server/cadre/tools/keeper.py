@@ -3,6 +3,8 @@
 The keeper's input is a pipe from the server. It closes when the server cancels the command or dies
 in any way, and the keeper then kills all that the command started. It imports little, and nothing
 of Cadre's, because every command outside the sandbox waits for it to start.
+
+The first argument is `relay` if the command is to get what comes through that pipe, else `closed`.
 """
 
 import _thread
@@ -11,6 +13,33 @@ import os
 import signal
 import sys
 import time
+from _queue import SimpleQueue
+from collections.abc import Callable
+
+chunks: SimpleQueue[bytes] = SimpleQueue()
+
+
+def command_input(relay: bool) -> int:
+    """A thread of its own writes to it, so a command that never reads cannot hide the end."""
+    if not relay:
+        return os.open(os.devnull, os.O_RDONLY)
+    readable, writable = os.pipe()
+
+    def write() -> None:
+        while True:
+            rest = memoryview(chunks.get())
+            while rest:
+                rest = rest[os.write(writable, rest) :]
+
+    _thread.start_new_thread(write, ())
+    return readable
+
+
+def read_to_end(then: Callable[[], object]) -> None:
+    while chunk := os.read(0, 65536):
+        chunks.put(chunk)
+    then()
+
 
 if sys.platform == "win32":
     import subprocess
@@ -24,7 +53,7 @@ if sys.platform == "win32":
             ("rest", ctypes.c_uint64 * 15),
         )
 
-    def keep(command: list[str]) -> int:
+    def keep(command: list[str], relay: bool) -> int:
         """Joins a job object that kills its members when the keeper, its one holder, exits."""
         kernel = ctypes.WinDLL("kernel32", use_last_error=True)
         kernel.CreateJobObjectW.restype = ctypes.c_void_p
@@ -36,8 +65,8 @@ if sys.platform == "win32":
         ):
             raise ctypes.WinError(ctypes.get_last_error())
 
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL)
-        _thread.start_new_thread(lambda: (os.read(0, 1), child.kill()), ())
+        child = subprocess.Popen(command, stdin=command_input(relay))
+        _thread.start_new_thread(read_to_end, (child.kill,))
         return child.wait()
 
 else:
@@ -45,7 +74,7 @@ else:
     MARK = f"CADRE_KEEPER_{os.getpid()}"
     PR_SET_CHILD_SUBREAPER = 36
 
-    def keep(command: list[str]) -> int:
+    def keep(command: list[str], relay: bool) -> int:
         if sys.platform == "linux":
             ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         signal.signal(signal.SIGCHLD, lambda *_: None)  # macOS drops it unless it has a handler.
@@ -55,13 +84,13 @@ else:
             command[0],
             command,
             os.environ | {MARK: "1"},
-            file_actions=[(os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0)],
+            file_actions=[(os.POSIX_SPAWN_DUP2, command_input(relay), 0)],
             setpgroup=0,
             setsigmask=(),
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
         )
         try:
-            _thread.start_new_thread(lambda: (os.read(0, 1), send(os.getpid(), signal.SIGTERM)), ())
+            _thread.start_new_thread(read_to_end, (lambda: send(os.getpid(), signal.SIGTERM),))
             while (received := signal.sigwait(SIGNALS)) == signal.SIGCHLD:
                 while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                     if ended[0] == child:
@@ -109,4 +138,7 @@ else:
 
 
 if __name__ == "__main__":
-    os._exit(keep(sys.argv[1:]))
+    try:
+        os._exit(keep(sys.argv[2:], relay=sys.argv[1] == "relay"))
+    except OSError as error:
+        sys.exit(f"Cannot start {sys.argv[2]}: {error.strerror}.")

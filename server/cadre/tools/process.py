@@ -1,12 +1,12 @@
-"""Runs one program to its end, and leaves no process behind."""
+"""Runs a program, to its end or to talk with it, and leaves no process behind."""
 
 import errno
 import os
 import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from pathlib import Path
 
 import anyio
@@ -36,17 +36,40 @@ async def execute(
     `kept` puts it under the keeper. Only a program that ends with its process group, and does not
     run on when the server dies, may go without.
     """
-    keeper = script(Path(__file__).with_name("keeper.py")) if kept else []
+    line = _under_keeper(command, "closed") if kept else list(command)
+    async with (
+        _running(line, folder, environment, kept, subprocess.STDOUT) as process,
+        anyio.create_task_group() as tasks,
+    ):
+        tasks.start_soon(_drain, process, take)
+        code = await process.wait()
+        tasks.cancel_scope.deadline = anyio.current_time() + GRACE
+    return code if code >= 0 else 128 - code
+
+
+def attached(
+    command: Sequence[str], folder: Path, environment: Mapping[str, str]
+) -> AbstractAsyncContextManager[Process]:
+    """A program to talk with over its three pipes. `command[0]` is a full path.
+
+    It ends, with all that it started, when the block ends, its input is closed, or the server dies.
+    """
+    return _running(_under_keeper(command, "relay"), folder, environment, True, subprocess.PIPE)
+
+
+def _under_keeper(command: Sequence[str], input: str) -> list[str]:
+    return [*script(Path(__file__).with_name("keeper.py")), input, *command]
+
+
+@asynccontextmanager
+async def _running(
+    command: list[str], folder: Path, environment: Mapping[str, str], kept: bool, stderr: int
+) -> AsyncIterator[Process]:
     await anyio.lowlevel.checkpoint_if_cancelled()
     with anyio.CancelScope(shield=True):
-        process = await _start([*keeper, *command], folder, environment, kept)
-
+        process = await _start(command, folder, environment, kept, stderr)
     try:
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_drain, process, take)
-            code = await process.wait()
-            tasks.cancel_scope.deadline = anyio.current_time() + GRACE
-        return code if code >= 0 else 128 - code
+        yield process
     finally:
         with anyio.move_on_after(GRACE, shield=True):
             async with process:
@@ -54,13 +77,13 @@ async def execute(
 
 
 async def _start(
-    command: list[str], folder: Path, environment: Mapping[str, str], kept: bool
+    command: list[str], folder: Path, environment: Mapping[str, str], kept: bool, stderr: int
 ) -> Process:
     try:
         return await anyio.open_process(
             command,
             stdin=subprocess.PIPE if kept else subprocess.DEVNULL,
-            stderr=subprocess.STDOUT,
+            stderr=stderr,
             cwd=folder,
             env=environment,
             start_new_session=True,
