@@ -6,6 +6,7 @@ Run it with `python -m tests.benchmarks.checkout`.
 import argparse
 import asyncio
 import logging
+import os
 import statistics
 import tempfile
 import time
@@ -20,8 +21,8 @@ from tests.support.machine import Machine
 from tests.support.model import Calls, ScriptedModel, call
 
 FILES_PER_FOLDER = 20
-SAMPLES = 40
-IDLE_SECONDS = 10
+SAMPLES = 100
+IDLE_SECONDS = 20
 
 TASK_SCOPES = {
     "folders": lambda n: [f"src/package{n % 32}/module{n}", f"tests/test_module{n}.py"],
@@ -31,7 +32,7 @@ TASK_SCOPES = {
 
 
 def report(name, value, unit="ms", goal=None):
-    print(f"{name:58}{value:9.1f} {unit:3}{f'  (goal: under {goal})' if goal else ''}", flush=True)
+    print(f"{name:58}{value:9.2f} {unit:3}{f'  (goal: under {goal})' if goal else ''}", flush=True)
 
 
 def since(start):
@@ -101,6 +102,7 @@ def published(desk, path):
 async def measure(machine, files, ignored):
     desk = Desk(machine, await machine.editor())
     await asyncio.to_thread(build, desk, files, ignored)
+    os.sync()  # Or each write's flush would wait for all of those files.
     writer = await desk.agent("writer")
     paths = [source(number) for number in range(0, files, files // (2 * SAMPLES))]
 

@@ -31,13 +31,23 @@ async def test_an_agent_reads_unsaved_text_and_changes_it_only_through_the_edito
     await ann.edit("a.py", "a5 = 5", "a5 = 'ann'")
     assert document.text.startswith("just") and "a5 = 'ann'" in document.text
 
+    def skip_and_say_applied(params):
+        type_first(params)
+        return types.ApplyWorkspaceEditResult(applied=True)
+
+    desk.editor.on_edit = skip_and_say_applied
+    await ann.edit("a.py", "a7 = 7", "a7 = 'ann'")
+    assert document.text.count("just") == 2 and "a7 = 'ann'" in document.text
+
     desk.editor.on_edit = lambda params: types.ApplyWorkspaceEditResult(applied=False)
     assert "the editor did not take the edit" in await ann.edit("a.py", "a6 = 6", "a6 = 'ann'")
     assert machine.read("a.py") == numbered("a")
 
     document.save()
     await ann.changes("revert")
-    assert machine.read("a.py") == f"just = 'in time'\ntyped = 1\n{numbered('a')}more = 2\n"
+    assert (
+        machine.read("a.py") == "just = 'in time'\n" * 2 + f"typed = 1\n{numbered('a')}more = 2\n"
+    )
 
 
 async def test_a_clean_document_is_not_unsaved_while_the_editor_catches_up(desk, machine):

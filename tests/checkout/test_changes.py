@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.checkout.desk import Desk, numbered
-from tests.support.editor import Refused
+from tests.support.editor import refusal
 
 
 def snapshot(root):
@@ -20,12 +20,6 @@ def snapshot(root):
         )
         for path in paths
     }
-
-
-async def refusal(request):
-    with pytest.raises(Refused) as refused:
-        await request
-    return refused.value
 
 
 async def test_a_revert_keeps_everyone_elses_edits_and_can_be_undone(desk, machine):

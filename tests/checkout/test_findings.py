@@ -212,3 +212,20 @@ async def test_a_todo_comment_can_be_delegated(desk, model):
 
     await desk.editor.wait(job["jobId"])
     assert "a.js:2 asks, then remove it:\nTODO: retry twice" in "".join(model.requests[0].texts)
+
+
+async def test_a_workflow_files_own_diagnostics_and_lens_go_out_beside_the_findings(desk, machine):
+    path = ".agents/workflows/review.py"
+    machine.write(path, "phase('one')\nfor in\n")
+    document = desk.open(path)
+    await desk.agent("ann", ".agents")
+
+    await desk.shown_at("invalid-script", path, (1, 1))
+    await desk.shown("claimed-file", path)
+    params = types.CodeLensParams(types.TextDocumentIdentifier(document.uri))
+    lenses = await desk.editor.client.text_document_code_lens_async(params)
+    assert [lens.command.title for lens in lenses] == ["ann works here", "Run workflow"]
+
+    document.type("phase('one')\n")
+    await desk.cleared("invalid-script")
+    assert desk.diagnostics("claimed-file", path)

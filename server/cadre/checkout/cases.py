@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import anyio
@@ -20,7 +21,7 @@ from cadre.checkout.verdicts import Case, Verdicts, identify
 from cadre.checkout.writes import Writes
 
 MOST_FOLLOWED = 30
-LOOK_EVERY_SECONDS = 1
+FILES_A_SECOND = 16
 
 
 @frozen
@@ -77,9 +78,11 @@ class Cases:
     async def outdated(self) -> None:
         """Returns once a commit, or a change to one of their files, may have moved them on."""
         # Nothing is watched for the sake of old findings, so this is noticed by looking.
+        turns = cycle(self._states.items())
         while self._states:
-            await anyio.sleep(LOOK_EVERY_SECONDS)
-            moved = any(self._state(file) != state for file, state in self._states.items())
+            await anyio.sleep(1)
+            some = islice(turns, min(len(self._states), FILES_A_SECOND))
+            moved = any(self._state(file) != state for file, state in some)
             if moved or self._head != self._git.head_moved():
                 return
         await anyio.sleep_forever()

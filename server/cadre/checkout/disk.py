@@ -74,6 +74,10 @@ def stamp(found: os.stat_result | None) -> str:
     return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}/{found.st_ctime_ns}"
 
 
+def time_of(stamp: str) -> int:
+    return int(stamp.partition("/")[2].removesuffix("?"))
+
+
 def settled_stamp(found: os.stat_result) -> str:
     """Matches nothing while the file could change again within the same tick of its clock."""
     tick = 20_000_000 if found.st_ctime_ns % 10**9 else 2 * 10**9

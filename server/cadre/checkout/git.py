@@ -31,7 +31,7 @@ class Indexed:
 
 
 class Git:
-    """`index`, `tracked` and `contents` run git, so they belong in a thread."""
+    """`tracked`, `removed`, `index` and `contents` run git, so they belong in a thread."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
@@ -64,6 +64,11 @@ class Git:
 
     def tracked(self) -> list[str]:
         return _names(self._run("ls-files", "-z"))
+
+    def removed(self) -> set[str]:
+        """The files that the last move of HEAD took away."""
+        options = ("-r", "--name-only", "--diff-filter=D", "--relative", "-z")
+        return set(_names(self._run("diff-tree", *options, "HEAD@{1}", "HEAD")))
 
     def index(self, files: Collection[str]) -> dict[str, Indexed]:
         """The entries of those of these files that git tracks."""

@@ -68,6 +68,15 @@ def merge_text(base: bytes, current: bytes, target: bytes, force: bool = False) 
     raise Conflict
 
 
+def includes(current: bytes, before: bytes, after: bytes) -> bool:
+    """Whether a text has this change in it, whatever else has been done to it."""
+    current, before, after = (text.replace(b"\r\n", b"\n") for text in (current, before, after))
+    try:
+        return current == after or merge_text(before, current, after) == current
+    except Conflict:
+        return False
+
+
 def with_markers(base: bytes, current: bytes, target: bytes, target_name: str) -> bytes:
     """For the user to merge by hand."""
     from merge3 import Merge3

@@ -1,6 +1,6 @@
 """Reads the files that a survey found changed. All of it belongs in a thread."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from os import stat_result
@@ -40,6 +40,7 @@ class Lookout:
     twins: Mapping[str, str]
     """The old name of each renamed file by its new one, and the new by the old."""
     index: Mapping[str, Indexed]
+    removed_by_git: Collection[str]
     head_moved: int
     news_since: float
     """A file that has no entry and is older than this is only being met for the first time."""
@@ -85,6 +86,10 @@ class Lookout:
         indexed = self.index.get(file)
         as_in_git = indexed is None if found is None else bool(indexed and indexed.clean)
         by_git = as_in_git and when <= self.head_moved
+        if (
+            found is None and entry and file in self.removed_by_git
+        ):  # Its folder's time is no guide.
+            by_git = disk.time_of(entry.stamp) <= self.head_moved
 
         is_news = (
             not entry.version.digest.startswith(disk.LARGE) if entry else when >= self.news_since

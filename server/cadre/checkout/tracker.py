@@ -226,7 +226,10 @@ class Tracker:
             for file, found in changed.items()
         )
         index = self._git.index(changed) if needs_git else {}
-        return Lookout(root, changed, self._renames(changed), index, head_moved, news_since)
+        removed = self._git.removed() if None in changed.values() else set()
+        return Lookout(
+            root, changed, self._renames(changed), index, removed, head_moved, news_since
+        )
 
     def _renames(self, changed: dict[str, stat_result | None]) -> dict[str, str]:
         gone = {

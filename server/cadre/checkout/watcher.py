@@ -20,7 +20,7 @@ from cadre.checkout.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
-QUIET_MS = 25
+QUIET_MS = 35
 LONGEST_BATCH_MS = 250
 
 

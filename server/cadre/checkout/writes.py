@@ -121,8 +121,10 @@ class Writes:
                 ):
                     return None
                 self._record(change, verdicts, alongside)
-                if disk.is_inside(file):
-                    self._tracker.baseline.put(file, "?", change.after)
+                if disk.is_inside(
+                    file
+                ):  # The rename will change its stamp: the next sweep rereads it.
+                    self._tracker.baseline.put(file, f"{disk.stamp(staged)}?", change.after)
                 commit()
                 self._buffers.expect(file, change.after)
         return change

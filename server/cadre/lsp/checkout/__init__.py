@@ -25,9 +25,9 @@ class CheckoutFeatures:
     def __init__(self, server: LanguageServer, runtime: Runtime) -> None:
         checkout, root = runtime.checkout, runtime.access.root
         documents = checkout.buffers.editor = Documents(server, root, checkout.buffers)
-        self._diagnostics = Diagnostics(server, root, checkout, documents)
+        self._diagnostics = Diagnostics(server, runtime, documents)
         self._review = Review(server, checkout, documents)
-        actions = Actions(checkout, runtime.services.holds, documents, self._diagnostics)
+        actions = Actions(runtime, documents, self._diagnostics)
 
         # These take the place of pygls's own, for the reason given in `positions`.
         replace = server.protocol.fm.add_builtin_feature

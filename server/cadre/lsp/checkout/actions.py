@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from lsprotocol import types
 
-from cadre.checkout.checkout import Checkout
 from cadre.checkout.disk import is_inside
 from cadre.checkout.findings import Finding
 from cadre.lsp.checkout.diagnostics import Diagnostics
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
 from cadre.lsp.checkout.review import REVERT, SHOW_DIFF
-from cadre.store.holds import Holds
+from cadre.lsp.workflows import workflow_lenses
+from cadre.runtime.runtime import Runtime
 from cadre.wire.text import one_line
 
 _TODO = re.compile(r"(?:#|//|/\*|--|;|%|\*|\"\"\")\s*((?:TODO|FIXME)\b.*)")
@@ -21,17 +21,11 @@ LONGEST_LINE = 2000
 
 
 class Actions:
-    def __init__(
-        self,
-        checkout: Checkout,
-        holds: Holds,
-        documents: Documents,
-        diagnostics: Diagnostics,
-    ) -> None:
+    def __init__(self, runtime: Runtime, documents: Documents, diagnostics: Diagnostics) -> None:
         literals = "text_document.code_action.code_action_literal_support"
         self._takes_actions = documents.supports(literals)
-        self._checkout = checkout
-        self._holds = holds
+        self._runtime = runtime
+        self._checkout = runtime.checkout
         self._documents = documents
         self._diagnostics = diagnostics
 
@@ -53,14 +47,19 @@ class Actions:
         ]
 
     def lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
-        file, claims = self._documents.file(params.text_document.uri), self._checkout.claims
-        top = types.Range(types.Position(0, 0), types.Position(0, 0))
-        return [
-            types.CodeLens(
-                top, _command(f"{c.title} works here", SHOW_DIFF, sessionId=c.session_id)
-            )
-            for c in (claims.covering(file, claims.live()) if file else ())
+        if not (file := self._documents.file(params.text_document.uri)):
+            return []
+        claims, top = self._checkout.claims, types.Range(types.Position(0, 0), types.Position(0, 0))
+        commands = [
+            _command(f"{claim.title} works here", SHOW_DIFF, sessionId=claim.session_id)
+            for claim in claims.covering(file, claims.live())
         ]
+        lenses = [types.CodeLens(top, command) for command in commands]
+        if document := self._checkout.buffers.documents.get(file):
+            lenses += workflow_lenses(
+                self._runtime, self._runtime.access.root / file, document.text
+            )
+        return lenses
 
     def _fixes(self, finding: Finding) -> Iterator[types.Command]:
         if author := finding.author:
@@ -69,7 +68,7 @@ class Actions:
             if writer := finding.writer_id:
                 yield _command(f"Revert everything that {author} did", REVERT, sessionId=writer)
 
-        working = self._holds.live_ids()
+        working = self._runtime.services.holds.live_ids()
         claiming = {claim.session_id for claim in self._checkout.claims.live()}
         for agent in finding.agents:
             id, name, path = agent.session_id, agent.label, finding.path

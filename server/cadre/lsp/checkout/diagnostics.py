@@ -1,7 +1,6 @@
 """Publishes the findings as diagnostics, for each file only when they have changed."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
@@ -9,13 +8,15 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from cadre.checkout import disk
-from cadre.checkout.checkout import Checkout
 from cadre.checkout.claims import Claim
 from cadre.checkout.findings import Finding
 from cadre.checkout.text import decode
+from cadre.errors import Refusal
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
+from cadre.lsp.workflows import workflow_diagnostics
 from cadre.runtime.board import BOARD, claim_lines
+from cadre.runtime.runtime import Runtime
 from cadre.wire.text import printable
 
 SEVERITIES = {
@@ -27,16 +28,16 @@ REST_SECONDS = 0.01
 
 
 class Diagnostics:
-    def __init__(
-        self, server: LanguageServer, root: Path, checkout: Checkout, documents: Documents
-    ) -> None:
+    def __init__(self, server: LanguageServer, runtime: Runtime, documents: Documents) -> None:
         self._server = server
-        self._root = root
-        self._checkout = checkout
+        self._runtime = runtime
+        self._root = runtime.access.root
+        self._checkout = runtime.checkout
         self._documents = documents
         self._board = f".cadre/{BOARD}"
         self._published: dict[str, list[types.Diagnostic]] = {}
         self._made: dict[str, tuple[object, list[tuple[types.Diagnostic, Finding]]]] = {}
+        self._checked: dict[str, tuple[str, list[types.Diagnostic]]] = {}
         self._lenses: list[Claim] = []
 
     def at(self, file: str, range: types.Range) -> list[tuple[types.Diagnostic, Finding]]:
@@ -68,12 +69,24 @@ class Diagnostics:
             self._documents.uri(file): [diagnostic for diagnostic, _ in made]
             for file, (_, made) in self._made.items()
         }
+        for file, problems in (await self._check_workflows()).items():
+            published.setdefault(self._documents.uri(file), []).extend(problems)
         for uri in published.keys() | self._published.keys():
             if published.get(uri) != self._published.get(uri):
                 params = types.PublishDiagnosticsParams(uri, published.get(uri, []))
                 self._server.text_document_publish_diagnostics(params)
         self._published = published
         self._refresh_lenses(claims)
+
+    async def _check_workflows(self) -> dict[str, list[types.Diagnostic]]:
+        """An editor keeps one list a file from each server, so these go out with the findings."""
+        texts = {file: doc.text for file, doc in self._checkout.buffers.documents.items()}
+        self._checked = {f: known for f, known in self._checked.items() if known[0] == texts.get(f)}
+        for file in texts.keys() - self._checked.keys():
+            with suppress(Refusal):
+                problems = await workflow_diagnostics(self._runtime, self._root / file, texts[file])
+                self._checked[file] = (texts[file], problems)
+        return {file: problems for file, (_, problems) in self._checked.items() if problems}
 
     async def _make(
         self, file: str, findings: list[Finding], board: dict[str, int], titles: dict[str, str]

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import anyio
+from anyio.to_thread import run_sync
 from lsprotocol import types
 from pygls.capabilities import get_capability  # type: ignore[attr-defined]
 from pygls.exceptions import JsonRpcException
@@ -14,10 +15,12 @@ from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import name_of
 from cadre.checkout.lines import differences
+from cadre.checkout.merge import includes
 from cadre.lsp.checkout.positions import Positions, lines_of
 from cadre.wire.text import inert
 
 EDIT_PATIENCE_SECONDS = 15
+ECHO_SECONDS = 1
 
 
 class Documents:
@@ -92,13 +95,24 @@ class Documents:
             with anyio.fail_after(EDIT_PATIENCE_SECONDS):
                 params = types.ApplyWorkspaceEditParams(edit, "Cadre")
                 applied = (await self._server.workspace_apply_edit_async(params)).applied
-            with anyio.move_on_after(1 if applied else 0.1):  # Editors report changes in batches.
-                await echo.wait()
+            # Neovim says `applied` even of an edit that it skipped for being out of date. So the
+            # text decides, once the editor has reported it, which it does in delayed batches.
+            with anyio.move_on_after(ECHO_SECONDS if applied else ECHO_SECONDS / 4):
+                while True:
+                    await echo.wait()
+                    if not applied or await self._shows(file, old, new):
+                        return applied
         except (JsonRpcException, TimeoutError):
             return False
         finally:
             del self._echoes[file]
-        return applied
+        now = self._buffers.documents.get(file)
+        return applied and (now is None or now.version == version)
+
+    async def _shows(self, file: str, old: str, new: str) -> bool:
+        document = self._buffers.documents.get(file)
+        now = document.text if document else old
+        return await run_sync(includes, now.encode(), old.encode(), new.encode())
 
     async def choose(self, question: str, *choices: str) -> str | None:
         actions = [types.MessageActionItem(choice) for choice in choices]
