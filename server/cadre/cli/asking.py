@@ -5,7 +5,7 @@ import sys
 
 import anyio
 
-from cadre.cli.terminal import note
+from cadre.cli.terminal import is_terminal, note
 from cadre.tools.approvals import Answer, Approval
 
 
@@ -16,15 +16,24 @@ async def ask(approval: Approval) -> Answer:
         answers |= {"y": "once", "yes": "once"}
         choices = "Allow it? [y]es once, [a]lways in this project, or [N]o: "
 
+    return answers.get(await answer_to(f"{approval.question}\n{choices}"), "deny")
+
+
+def can_ask() -> bool:
+    return is_terminal(sys.stdin) and is_terminal(sys.stderr)
+
+
+async def answer_to(question: str) -> str:
+    """In lower case. Unlike `input`, it can be cancelled, and lets the work go on."""
     _drop_typed_ahead()
-    note(f"{approval.question}\n{choices}", end="")
+    note(question, end="")
     line = ""
     try:
         line = await _read_line()
     finally:
         if not line.endswith("\n"):
             note("")
-    return answers.get(line.strip().lower(), "deny")
+    return line.strip().lower()
 
 
 if sys.platform == "win32":

@@ -1,6 +1,5 @@
 """Tells the user on standard error how one root's work goes, and puts its questions to them."""
 
-import sys
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 
@@ -13,7 +12,7 @@ from cadre.agent.header import Header
 from cadre.agent.views import Session, SessionRef
 from cadre.cli import asking
 from cadre.cli.screen import Screen, open_screen
-from cadre.cli.terminal import is_terminal, writing_progress
+from cadre.cli.terminal import writing_progress
 from cadre.cli.wording import FAILURES, unseen_log
 from cadre.cli.workspace import running
 from cadre.runtime.runtime import Runtime
@@ -31,6 +30,8 @@ class Progress:
         self.sessions: dict[str, Session] = {}
         """Those of the root's tree that have changed while it was followed."""
         self.changed_files = False
+        self.halted = True
+        """The command was ended from outside, and not by its work."""
         self._runtime, self._screen, self._can_ask = runtime, screen, can_ask
         self._updates = Updates(runtime)
         self._root_id = ""
@@ -83,6 +84,14 @@ class Progress:
         if change.findings and (found := self._once(*await self._findings())):
             self._show(found)
 
+    async def finish(self) -> None:
+        """What was live is interrupted now, which nothing has put on the feed."""
+        await self.draw()
+        live = [id for id, session in self.sessions.items() if session.status != "settled"]
+        self.sessions |= {session.id: session for session in self._runtime.views.sessions(live)}
+        self._runs = {run.id: run for run in self._runtime.workflows.runs(list(self._runs))}
+        self._show([])
+
     def leave(self) -> None:
         with writing_progress():
             self._screen.leave()
@@ -98,7 +107,8 @@ class Progress:
     def _is_ours(self, session: Session) -> bool:
         if session.id in self.sessions or session.parent_id in self.sessions:
             return True
-        return self._runtime.services.sessions.header(session.id).root_id == self._root_id
+        header = self._runtime.services.sessions.find(session.id)
+        return header is not None and header.root_id == self._root_id
 
     def _narrate(self, event: Event) -> Iterator[str]:
         """An answer is held back: unless more follows, it is the result."""
@@ -156,7 +166,7 @@ class Progress:
 @asynccontextmanager
 async def attended(runtime: Runtime) -> AsyncIterator[Progress]:
     """Runs the runtime with progress shown. Without a terminal there is nobody to ask."""
-    can_ask = is_terminal(sys.stdin) and is_terminal(sys.stderr)
+    can_ask = asking.can_ask()
     progress = Progress(runtime, open_screen(), can_ask)
     try:
         async with running(runtime), anyio.create_task_group() as tasks:
@@ -165,10 +175,11 @@ async def attended(runtime: Runtime) -> AsyncIterator[Progress]:
                 tasks.start_soon(runtime.approvals.serve, progress.ask)
             try:
                 yield progress
+                progress.halted = False
             finally:
                 runtime.close()  # Before open questions are withdrawn, which would deny them.
                 tasks.cancel_scope.cancel()
-        await progress.draw()
+        await progress.finish()
     finally:
         progress.leave()
 

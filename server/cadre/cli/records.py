@@ -65,7 +65,7 @@ async def collect(runtime: Runtime, days: float | None, dry_run: bool, as_json: 
     elif dry_run:
         for session in runtime.views.sessions(ids):
             show(row(session))
-        note(f"This would delete {count(len(ids), 'session')}, with their agents and runs.")
+        note(f"This would delete {count(len(ids), 'session')}, agents and runs included.")
     else:
         show(
             f"Deleted {count(len(ids), 'session')}, and freed {result['freedBytes'] / 1e6:.1f} MB."

@@ -17,7 +17,8 @@ def report_session(runtime: Runtime, id: str, progress: Progress, as_json: bool)
     session = runtime.views.session(id)
     failed = sum(child.id != id for child in progress.failed_children())
     _note_ending(state(session), spending(session.usage), session.children, failed)
-    if reason := session.error or (session.status == "interrupted" and session.activity):
+    paused = session.status == "interrupted" and not progress.halted
+    if reason := session.activity if paused else session.error:
         note(reason)
     if progress.changed_files:
         note(f"See the changes with: cadre diff {id}")

@@ -27,19 +27,18 @@ class LiveTree:
 
     def draw(self, lines: Sequence[str], sessions: dict[str, Session]) -> None:
         if self._live is None:
-            self._live = Live(console=self._console, auto_refresh=False, transient=True)
+            self._live = Live(console=self._console, auto_refresh=False)
             self._live.start()
         if lines:
             self._console.print(Text(printable("\n".join(lines))))
         room = max(1, min(MOST_ROWS, self._console.height - 3))
+        self._live.transient = len(sessions) < 2
         self._live.update(Group(*_rows(sessions, room)), refresh=True)
 
     def leave(self) -> None:
         """The tree stays on the screen as it last was, if it is more than its root."""
         if live := self._live:
             self._live = None
-            tree = live.renderable
-            live.transient = not isinstance(tree, Group) or len(tree.renderables) < 2
             live.stop()
 
 

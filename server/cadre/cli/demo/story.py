@@ -9,8 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import anyio
-import click
 
+from cadre.cli import asking
 from cadre.cli.changes import show_diff
 from cadre.cli.demo.editor import Editor, editor_on
 from cadre.cli.demo.model import ScriptedModel
@@ -53,7 +53,7 @@ async def with_model(folder: Path | None, name: str) -> bool:
     async with _scene(folder, users_config=True) as sample:
         await _introduce(sample, f"The model is {name}. It may spend {REAL_BUDGET:,} tokens.")
         if sample.no_sandbox:
-            click.confirm("Run code that the model writes without a sandbox?", abort=True, err=True)
+            await _confirm_no_sandbox()
 
         config = sample.config | {"model": name, "limits": {"budget_tokens": REAL_BUDGET}}
         async with editor_on(sample.folder, config) as editor:
@@ -100,6 +100,13 @@ async def _introduce(sample: Sample, about_the_model: str) -> None:
     _heading("A small project, whose tests fail")
     say(f"It is a copy, in {sample.folder}")
     await _test(sample)
+
+
+async def _confirm_no_sandbox() -> None:
+    question = "Run the code that the model writes without a sandbox? [y/N] "
+    if not (asking.can_ask() and await asking.answer_to(question) in ("y", "yes")):
+        message = "A real model's code runs without a sandbox only if you agree at a terminal."
+        raise Refusal(Code.UNAUTHORIZED, message)
 
 
 async def _lead(narrator: Narrator) -> None:
