@@ -1,4 +1,5 @@
 import functools
+import os
 import shutil
 import subprocess
 
@@ -41,3 +42,11 @@ def sandbox_works():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("sandbox") and not sandbox_works():
         pytest.skip("needs a working bubblewrap: apt install bubblewrap")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CADRE_TESTS_MAY_NOT_SKIP"):
+        report.outcome, report.longrepr = "failed", f"It may not skip here: {report.longrepr}"
+    return report

@@ -43,3 +43,15 @@ async def test_a_bad_schema_is_refused_and_nothing_is_fetched(machine, editor):
             assert error.number == -32602 and "outputSchema" in str(error)
 
     assert (await editor.call("session/list"))["sessions"] == []
+
+
+async def test_a_result_that_cannot_be_stored_as_it_came_harms_nothing(model, editor):
+    deep = '{"result": ' + "[" * 500 + "]" * 500 + "}"
+    odd = ['{"result": [NaN]}', deep, '{"result": {"\\ud83d": ["\\ud83d", 1' + "0" * 30 + "]}}"]
+    model.script("ODD", *(call("submit_result", arguments) for arguments in odd))
+
+    result = await editor.call("subagent/run", prompt="ODD", outputSchema={})
+
+    assert result["structured"] == {"?": ["?", 10**30]}
+    assert "not JSON" in model.requests[-1].results[0]
+    assert "100 levels" in model.requests[-1].results[1]

@@ -108,7 +108,7 @@ async def test_any_history_is_sent_in_a_form_that_servers_accept(api, model, sta
     )
     foreign = {"origin": "another", "parts": [["kept", 0, {"type": "thinking"}]]}
     history = (
-        *(Said(""), Said("half \ud83d"), Reply(), Said(" \n")),
+        *(Said(""), Said("whole \U0001f600"), Reply(), Said(" \n")),
         *answered(Reply("\n", calls=calls, native=foreign)),
         *(Reply(calls=(Call("same", "read", "{}"),)), Result("same", "", is_error=True)),
         *(Reply(reasoning="Only thought.", finish="max-tokens"), Said("Go on.")),

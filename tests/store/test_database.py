@@ -152,7 +152,7 @@ async def test_gc_prunes_old_settled_work_and_nothing_resumable(machine, model):
     model.script("HOLD", gate)
     model.script("FAIL", Fail(400))
     editor = await machine.editor()
-    finished = (await editor.ask("hello"))["id"]
+    finished = (await editor.ask("hello " * 20_000))["id"]
     await editor.ask("FAIL")
     await editor.ask("no money", budget={"tokens": 0})
     await editor.call("subagent/startJob", prompt="HOLD")
@@ -164,5 +164,6 @@ async def test_gc_prunes_old_settled_work_and_nothing_resumable(machine, model):
     assert (await editor.call("workspace/gc", olderThanDays=0, dryRun=True))["sessions"] == [
         finished
     ]
-    assert (await editor.call("workspace/gc", olderThanDays=0))["sessions"] == [finished]
+    collected = await editor.call("workspace/gc", olderThanDays=0)
+    assert collected["sessions"] == [finished] and collected["freedBytes"] > 90_000
     assert len((await editor.call("session/list"))["sessions"]) == 3

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 import anyio
 from attrs import evolve
@@ -167,12 +167,8 @@ def _batches(step: OpenStep) -> Iterator[list[int]]:
 
 def _arguments(call: Call, tool: Tool[Any]) -> Any:
     try:
-        value = json.loads(call.arguments.strip() or "{}", parse_constant=_no_constant)
+        value = json.loads(call.arguments.strip() or "{}")
     except (ValueError, RecursionError) as error:
         problem = f"The arguments are not valid JSON ({error}). Call {call.name} again."
         raise Refusal(Code.INVALID_PARAMS, problem) from None
     return snake.parse(value, tool.arguments)
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")

@@ -12,20 +12,30 @@ from cadre.wire.fields import Json
 Lifecycle: TypeAlias = Literal["root", "one-shot", "job", "continuable"]
 Starter: TypeAlias = Literal["user", "agent"]
 
+OWN_PROVIDERS = ("spawn", "fork")
+"""The others are external agents, which bring their own models."""
+
 
 @frozen
 class ToolFilter:
-    """Which tools an agent sees. It is not a permission: the sandbox is."""
+    """Which tools an agent sees. A name may end in `*`. It is no permission: the sandbox is."""
 
     allow: tuple[str, ...] | None = None
     deny: tuple[str, ...] = ()
 
     def passes(self, name: str) -> bool:
-        return name not in self.deny and (self.allow is None or name in self.allow)
+        return not _matches(name, self.deny) and (self.allow is None or _matches(name, self.allow))
 
     def narrowed(self, other: "ToolFilter") -> "ToolFilter":
-        allow = other.allow if self.allow is None else tuple(filter(other.passes, self.allow))
+        if self.allow is None or other.allow is None:
+            allow = other.allow if self.allow is None else self.allow
+        else:
+            allow = (*filter(other.passes, self.allow), *filter(self.passes, other.allow))
         return ToolFilter(allow, self.deny + other.deny)
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(name == p or (p.endswith("*") and name.startswith(p[:-1])) for p in patterns)
 
 
 @frozen

@@ -4,7 +4,7 @@ from typing import Literal, TypeAlias, cast
 
 from cadre.agent.events import KINDS, Input
 from cadre.store.database import Row, Store
-from cadre.wire.codec import camel
+from cadre.wire.stored import pack, unpack
 
 Delivery: TypeAlias = Literal["steer", "queue"]
 
@@ -24,7 +24,7 @@ class Inbox:
         self._store.execute(
             "INSERT INTO inbox (session_id, message_id, kind, delivery, wake, parked, data) "
             "VALUES (?, ?, ?, ?, ?, ?, ?)",
-            *(id, input.id, input.kind, delivery, wake, parked, camel.dumps(input)),
+            *(id, input.id, input.kind, delivery, wake, parked, pack(input)),
         )
         self._store.touch("session", id)
 
@@ -86,4 +86,4 @@ class Inbox:
 
 
 def _input(row: Row) -> Input:
-    return cast(Input, camel.loads(row["data"], KINDS[row["kind"]]))
+    return cast(Input, unpack(row["data"], KINDS[row["kind"]]))

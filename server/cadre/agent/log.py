@@ -7,7 +7,7 @@ from attrs import frozen
 
 from cadre.agent.events import KINDS, Event
 from cadre.store.database import Row, Store
-from cadre.wire.codec import camel
+from cadre.wire.stored import pack, unpack
 
 LANDMARKS = "kind IN ('setup', 'compaction', 'end')"
 """Repeats the condition of the index, which SQLite would not use otherwise."""
@@ -30,7 +30,7 @@ class Log:
         self._store.touch("session", session_id)
         seq = self._store.execute(
             "INSERT INTO events (session_id, kind, at, data) VALUES (?, ?, ?, ?)",
-            *(session_id, event.kind, time.time(), camel.dumps(event)),
+            *(session_id, event.kind, time.time(), pack(event)),
         ).lastrowid
         assert seq
         return seq
@@ -41,7 +41,7 @@ class Log:
             "WHERE session_id = ? AND seq BETWEEN ? AND ? ORDER BY seq",
             *(session_id, first, last),
         )
-        return [(seq, camel.loads(data, KINDS[kind])) for seq, kind, data in rows]
+        return [(seq, unpack(data, KINDS[kind])) for seq, kind, data in rows]
 
     def page(self, session_id: str, past: int, limit: int, backwards: bool = False) -> list[Entry]:
         """The entries next to `past`, nearest first."""
@@ -61,11 +61,11 @@ class Log:
     def last_completed_turn(self, session_id: str) -> int | None:
         seq: int | None = self._store.value(
             f"SELECT seq FROM events WHERE session_id = ? AND {LANDMARKS} AND kind = 'end' "
-            "AND json_extract(data, '$.stopReason') = 'completed' ORDER BY seq DESC LIMIT 1",
+            "AND json_extract(data, '$.stop_reason') = 'completed' ORDER BY seq DESC LIMIT 1",
             session_id,
         )
         return seq
 
 
 def _entry(row: Row) -> Entry:
-    return Entry(row["seq"], row["at"], camel.loads(row["data"], KINDS[row["kind"]]))
+    return Entry(row["seq"], row["at"], unpack(row["data"], KINDS[row["kind"]]))

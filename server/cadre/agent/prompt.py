@@ -1,6 +1,5 @@
 """One session's requests to its model: a stable prefix, within the window and the budget."""
 
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
@@ -20,7 +19,7 @@ from cadre.agent.services import Services
 from cadre.models.catalog import Model
 from cadre.models.messages import Conversation, ModelError, Reply, Said, ToolSpec, Usage
 from cadre.store.blobs import digest, get_blob, put_blob
-from cadre.wire.codec import camel
+from cadre.wire.stored import pack, unpack
 
 WORTH_COMPACTING = 0.1
 """The least share of the window that a compaction must drop, unless the provider demands it."""
@@ -75,7 +74,7 @@ class Prompt:
             self._services.sessions.set_activity(self.header.id, activity)
 
     def _choose_prefix(self) -> Prefix:
-        """Keeps the recorded system text, even if AGENTS.md has changed since."""
+        """Keeps what was recorded, even if AGENTS.md or an agent file has changed since."""
         offered = [tool for tool in self.tools.values() if tool.offer != "never"]
         specs = {t.name: ToolSpec(t.name, t.description, t.parameters) for t in offered}
         setup = self._history.setup
@@ -87,13 +86,15 @@ class Prompt:
         if self.header.seed:  # A fork shows its parent's tools, to share its parent's cache.
             needed = {tool.name: specs[tool.name] for tool in offered if tool.offer == "always"}
             specs = {spec.name: spec for spec in recorded.tools} | needed
+        elif list(specs) == [spec.name for spec in recorded.tools]:
+            return recorded
         return Prefix(recorded.system, tuple(specs.values()))
 
     async def _record_setup(self) -> None:
         if self._conversation:
             return
         config, header = self._services.settings.current(), self.header
-        content = camel.dumps(self._prefix).encode(errors="replace")
+        content = pack(self._prefix).encode()
         effort = header.effort or (None if header.model else config.effort)
         max_tokens = header.max_tokens or config.max_tokens
         setup = SetupEvent(self._model.name, digest(content), self.window, effort, max_tokens)
@@ -185,4 +186,4 @@ class Prompt:
 
 @lru_cache(maxsize=16)
 def _parse_prefix(content: bytes) -> Prefix:
-    return camel.parse(json.loads(content), Prefix)
+    return unpack(content, Prefix)

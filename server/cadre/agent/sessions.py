@@ -1,6 +1,5 @@
 """The sessions table: each session's header, and the state that its log adds up to."""
 
-import json
 import secrets
 import time
 from functools import lru_cache
@@ -11,7 +10,7 @@ from cadre.errors import Code, Refusal
 from cadre.models.messages import Usage
 from cadre.store.database import Store
 from cadre.store.holds import WITHIN, lineage
-from cadre.wire.codec import camel
+from cadre.wire.stored import pack, unpack
 from cadre.wire.text import one_line
 
 
@@ -22,7 +21,7 @@ def new_id() -> str:
 @lru_cache(maxsize=256)
 def parse_header(text: str) -> Header:
     """An unchanged header comes back as the same object."""
-    return camel.parse(json.loads(text), Header, Code.STORE_FAILED)
+    return unpack(text, Header)
 
 
 def not_found(id: str) -> Refusal:
@@ -39,7 +38,7 @@ class Sessions:
             "(id, parent_id, path, origin, lifecycle, header, created_at, updated_at) "
             "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)",
             *(header.id, header.parent_id, header.path, origin, header.lifecycle),
-            *(camel.dumps(header), time.time()),
+            *(pack(header), time.time()),
         )
         self._store.touch("session", header.id)
 
@@ -81,7 +80,8 @@ class Sessions:
     def finished_before(self, root: Header, moment: float) -> bool:
         """Whether a tree has been left alone since, with nothing cut short or unread in it."""
         return not self._store.value(
-            f"SELECT 1 FROM sessions WHERE {WITHIN} AND (updated_at >= ?2 OR stop_reason = 'budget' "
+            f"SELECT 1 FROM sessions WHERE {WITHIN} "
+            "AND (updated_at >= ?2 OR stop_reason = 'budget' "
             "OR (stop_reason IN ('cancelled', 'error') AND lifecycle IN ('root', 'continuable')) "
             "OR EXISTS (SELECT 1 FROM inbox WHERE session_id = sessions.id "
             "AND data IS NOT NULL AND kind = 'message')) LIMIT 1",
@@ -90,7 +90,7 @@ class Sessions:
 
     def outcome(self, id: str) -> Outcome | None:
         text = self._store.value("SELECT outcome FROM sessions WHERE id = ?", id)
-        return camel.loads(text, Outcome) if text else None
+        return unpack(text, Outcome) if text else None
 
     def is_held(self, id: str) -> bool:
         return bool(self._store.value("SELECT held FROM sessions WHERE id = ?", id))
@@ -99,7 +99,7 @@ class Sessions:
         return bool(self._store.value("SELECT asked FROM sessions WHERE id = ?", id))
 
     def set_header(self, header: Header) -> None:
-        self._set(header.id, header=camel.dumps(header))
+        self._set(header.id, header=pack(header))
 
     def set_held(self, id: str, held: bool) -> None:
         self._set(id, held=held)
@@ -114,7 +114,7 @@ class Sessions:
         self._set(id, activity=activity)
 
     def set_outcome(self, id: str, outcome: Outcome) -> None:
-        self._set(id, stop_reason=outcome.stop_reason, outcome=camel.dumps(outcome), activity=None)
+        self._set(id, stop_reason=outcome.stop_reason, outcome=pack(outcome), activity=None)
 
     def add_usage(self, header: Header, usage: Usage) -> None:
         for id in lineage(header.path):

@@ -12,7 +12,7 @@ from cadre.agent.events import Outcome, ReplyEvent, ResultEvent
 from cadre.agent.history import Seen
 from cadre.errors import Code, Refusal
 from cadre.tools.tool import Caller, Tool, ToolError
-from cadre.wire.codec import dumps
+from cadre.wire.codec import dumps, snake
 from cadre.wire.fields import Json
 from cadre.wire.text import one_line
 
@@ -73,7 +73,7 @@ def verdict(turn: Sequence[Seen]) -> Outcome | None:
                 failures, reason = failures + 1, f"It answered without calling {NAME}."
         elif isinstance(event, ResultEvent) and event.call_id in submitted:
             if not event.is_error:
-                value = json.loads(submitted[event.call_id])["result"]
+                value = snake.parse(json.loads(submitted[event.call_id]), Submission).result
                 return Outcome("completed", dumps(value), value)
             failures, reason = failures + 1, event.text
 

@@ -17,8 +17,8 @@ from cadre.errors import Code, Refusal
 from cadre.models.messages import Usage
 from cadre.store.database import Row
 from cadre.store.holds import WITHIN, Status
-from cadre.wire.codec import camel, dumps
 from cadre.wire.fields import Json, Positive
+from cadre.wire.stored import pack, unpack
 
 MOST_IN_A_PAGE = 1000
 PREVIEW = 2000
@@ -124,7 +124,7 @@ class Views:
     def sessions(self, ids: Sequence[str]) -> list[Session]:
         """Those that still exist, oldest first."""
         sql = f"{SELECT} WHERE id IN (SELECT value FROM json_each(?)) ORDER BY number"
-        return [self._view(row) for row in self._store.rows(sql, dumps(ids))]
+        return [self._view(row) for row in self._store.rows(sql, pack(ids))]
 
     def entries(self, id: str, past: int, limit: int, backwards: bool = False) -> list[Entry]:
         return list(map(_public, self._services.log.page(id, past, limit, backwards)))
@@ -174,7 +174,7 @@ class Views:
         header = parse_header(row["header"])
         status = self._services.holds.status(row["id"], header.path)
         ended = row["outcome"] and status == "settled"
-        outcome = camel.loads(row["outcome"], Outcome) if ended else None
+        outcome = unpack(row["outcome"], Outcome) if ended else None
         cut = bool(outcome and not whole and len(outcome.output) > PREVIEW)
         draft = self._services.drafts.open.get(row["id"])
         return Session(

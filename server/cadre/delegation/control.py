@@ -9,7 +9,7 @@ from attrs import Factory, evolve, frozen
 
 from cadre.agent.budgets import Budget, covering
 from cadre.agent.events import MessageEvent
-from cadre.agent.header import Header
+from cadre.agent.header import OWN_PROVIDERS, Header
 from cadre.agent.inbox import Delivery
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
@@ -170,5 +170,9 @@ class Control:
 
     async def _check_resumable(self, header: Header, confirmed: bool) -> None:
         """Children would fail for good on a missing key, so that is refused before they start."""
-        self._services.models.check(header.model)
+        services = self._services
+        for hold in services.holds.within(header.path):
+            session = services.sessions.find(hold.id)
+            if session and session.provider in OWN_PROVIDERS:
+                services.models.check(session.model)
         await self._checkout.confirm_branch(header.root_id, confirmed)

@@ -6,7 +6,7 @@ from attrs import evolve, frozen
 
 from cadre.agent.budgets import Budget, covering
 from cadre.agent.events import MessageEvent, PermissionsEvent, Sender
-from cadre.agent.header import Header, Lifecycle, Starter, ToolFilter
+from cadre.agent.header import OWN_PROVIDERS, Header, Lifecycle, Starter, ToolFilter
 from cadre.agent.permissions import narrowest
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
@@ -104,7 +104,8 @@ class Gate:
     def admit(self, request: Delegation, launch: Launch) -> Header:
         """Creates a child, with its prompt in its inbox. It starts when the caller commits."""
         label = one_line(request.label or "") or one_line(request.prompt)
-        root = CreateSession(label, None, request.model, None, request.sandbox, request.budget)
+        model = request.model if request.provider in OWN_PROVIDERS else None
+        root = CreateSession(label, model=model, sandbox=request.sandbox, budget=request.budget)
         parent = self.parent_for(request.parent_id, root)
 
         provider = self._providers.get(request.provider)

@@ -1,18 +1,16 @@
 """The bytes of a request. They only grow, so a fork starts with the same ones as its parent."""
 
-import json
-import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, assert_never
 
+import msgspec
 from attrs import frozen
 
 from cadre.models.draft import Draft, Part
 from cadre.models.messages import Call, Message, Reply, Result, Said, ToolSpec
 from cadre.models.routes import Route
-from cadre.wire.codec import dumps
 from cadre.wire.fields import Json
 
 BLANK = "(empty)"
@@ -23,6 +21,7 @@ BLOCK_BYTES = 100_000
 
 CLOSING = b"]}"
 
+_encode_into = msgspec.json.Encoder().encode_into
 _is_portable = re.compile(r"[A-Za-z0-9_-]{1,40}").fullmatch
 _not_in_names = re.compile(r"[^A-Za-z0-9_-]")
 
@@ -84,7 +83,7 @@ class Body(ABC):
             self._blocks.append(bytes(self._tail))
             self._block_bytes += len(self._tail)
             self._tail = bytearray()
-        self._tail += dumps(item).encode(errors="replace")
+        _encode_into(item, self._tail, -1)
 
     def open(self, item: dict[str, Json]) -> None:
         """Adds an object whose last field is a list, and leaves that list open."""
@@ -146,18 +145,9 @@ class Body(ABC):
 
 def is_object(text: str) -> bool:
     try:
-        return isinstance(_parse_strictly(text), dict)
+        return isinstance(msgspec.json.decode(text), dict)
     except (ValueError, RecursionError):
         return False
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(text)
-    return number
-
-
-_parse_strictly = json.JSONDecoder(parse_float=_finite, parse_constant=_finite).decode
 
 
 def _filled(text: str) -> str:

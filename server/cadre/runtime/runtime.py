@@ -78,7 +78,9 @@ class Runtime:
 
         self.output = Watches(services, views)
         self.choices = Choices(services, providers)
-        self.retention = Retention(services, [self.workflows.resumable_within])
+        self.retention = Retention(
+            services, [self.workflows.resumable_within, self.teams.unfinished_within]
+        )
         self.operations = operations_of(self)
         self._board = Board(self)
 

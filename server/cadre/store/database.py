@@ -105,8 +105,10 @@ class Store:
 
     def reclaim(self) -> None:
         """Gives the space of deleted rows back, and wipes them from the write-ahead log."""
-        self.rows("PRAGMA incremental_vacuum")
-        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
+        with suppress(sqlite3.OperationalError):  # Another server is busy with it: next time, then.
+            self._connect().executescript(
+                "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(TRUNCATE)"
+            )
 
     def size(self) -> int:
         return (self.value("PRAGMA page_count") or 0) * (self.value("PRAGMA page_size") or 0)

@@ -1,6 +1,7 @@
 """Parses JSON values into attrs classes, strictly, and turns them back."""
 
 import json
+import math
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import partial
@@ -23,6 +24,7 @@ from cadre.wire.fields import Json, Within
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
 
+DEEPEST = 100
 CONTAINERS: dict[Any, tuple[Callable[..., Hook], type, str]] = {
     tuple: (homogenous_tuple_structure_factory, list, "a list"),
     list: (list_structure_factory, list, "a list"),
@@ -52,6 +54,7 @@ class Codec:
         self._converter = converter = Converter(unstruct_collection_overrides={tuple: list})
 
         converter.register_structure_hook(str, _text)
+        converter.register_structure_hook_func(lambda kind: kind is Any, lambda v, _: _json(v))
         converter.register_structure_hook(bool, partial(_exactly, (bool,), "true or false"))
         converter.register_structure_hook(int, partial(_exactly, (int,), "a whole number"))
         converter.register_structure_hook(float, partial(_exactly, (int, float), "a number"))
@@ -69,11 +72,11 @@ class Codec:
             attrs.has, lambda cls: make_dict_structure_fn(cls, unchecked, **self._renames(cls))
         )
 
-    def parse(self, value: Json, kind: type[T], code: Code = Code.INVALID_PARAMS) -> T:
+    def parse(self, value: Json, kind: type[T]) -> T:
         try:
             return self._converter.structure(value, kind)
         except (BaseValidationError, ValueError) as error:
-            raise Refusal(code, " ".join(self._problems(error, "")[:5])) from None
+            raise Refusal(Code.INVALID_PARAMS, " ".join(self._problems(error, "")[:5])) from None
 
     def dump(self, value: object) -> Json:
         """Fields that are `None` are left out."""
@@ -169,6 +172,19 @@ def _text(value: Json, kind: Any) -> str:
     text: str = _exactly((str,), "a string", value, kind)
     # JSON can carry half of a surrogate pair, which no file or database can hold.
     return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def _json(value: Json, depth: int = 0) -> Json:
+    """Any value that can be stored and sent on."""
+    if depth > DEEPEST:
+        raise ValueError(f"is nested more than {DEEPEST} levels deep")
+    if isinstance(value, dict):
+        return {_text(key, str): _json(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_json(item, depth + 1) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"holds {value}, which is not JSON")
+    return _text(value, str) if isinstance(value, str) else value
 
 
 def _choice(value: Json, kind: Any) -> Any:

@@ -1,0 +1,25 @@
+"""Records as the database holds them. msgspec reads a long log much faster than cattrs."""
+
+from typing import TypeVar
+
+import msgspec
+
+from cadre.errors import StoreFailure
+from cadre.wire.codec import dumps
+
+T = TypeVar("T")
+
+
+def pack(record: object) -> str:
+    try:
+        return msgspec.json.encode(record).decode()
+    except UnicodeEncodeError:  # It quotes a file name that is not Unicode.
+        return dumps(msgspec.to_builtins(record)).encode(errors="replace").decode()
+
+
+def unpack(text: str | bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        fix = "Move .cadre away to start afresh."
+        raise StoreFailure(f"The database holds a damaged record ({error}). {fix}") from error
