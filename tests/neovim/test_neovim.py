@@ -19,7 +19,7 @@ async def test_a_stray_write_is_marked_on_its_characters_and_reverted(machine, m
         vim.cmd('2,3Cadre LEAD')
         await_note('done')
 
-        local found = await('the diagnostic', function() return diagnostic('out-of-scope-write') end)
+        local found = await('a warning', function() return diagnostic('out-of-scope-write') end)
         same(
           vim.api.nvim_buf_get_text(0, found.lnum, found.col, found.end_lnum, found.end_col, {}),
           { 'new = 0', "word = '日本語 🎉 é'" }

@@ -66,11 +66,12 @@ class Mailbox:
     def post(self, actor: Actor, to: Seat, id: str, text: str, wake: bool) -> None:
         """Inside a transaction."""
         sender = None if actor.is_user else Sender(actor.header.id, actor.name)
-        self._activations.deliver(to.header, MessageEvent(id, text, sender), wake=wake, defer=True)
+        header = self._services.sessions.header(to.header.id)  # It may be gone by now.
+        self._activations.deliver(header, MessageEvent(id, text, sender), wake=wake, defer=True)
         self._store.execute(
             "INSERT INTO mail (team_id, session_id, message_id, sender, recipient, preview, cut, "
             "sent_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            *(actor.team_id, to.header.id, id, actor.signature, to.name),
+            *(actor.team_id, header.id, id, actor.signature, to.name),
             *(text[:PREVIEW], len(text) > PREVIEW, time.time()),
         )
         self._store.touch("team", actor.team_id)

@@ -116,39 +116,45 @@ class Tasks:
             )
 
     def _commit(self, actor: Actor, before: Graph, task: Snapshot) -> Task:
+        """One change can alter the readiness and the warnings of any other task."""
         self._table.put(actor, task)
         after = self._table.graph(actor.team_id)
-        seats = {seat.name: seat for seat in self._roster.seats(actor.team_id)}
         changed = after.view(task)
 
         for new in (after.views | {task.id: changed}).values():
             if (old := before.views.get(new.id)) != new:
                 self._services.store.touch("task", task_key(new))
-                if old and "in_progress" in (old.status, new.status):
-                    self._follow(actor, seats, old, new)
-
-        if task.status == "in_progress" and task.terms.created_by == LEAD != task.owner:
-            # The lead wanted this work, so it wakes for the report, whoever added the owner.
-            self._services.sessions.set_asked(seats[task.owner or LEAD].header.id, True)
+                if old and (old.revision, old.ready) != (new.revision, new.ready):
+                    self._keep_claim(new)
+                    self._tell_owner(actor, old, new)
+                    if before.get(new.id).terms.created_by == LEAD:
+                        self._await_report(actor, new)
         return changed
 
-    def _follow(self, actor: Actor, seats: dict[str, Seat], old: Task, new: Task) -> None:
-        """Keeps a task's claim true, and tells its owner what someone else did to it."""
-        if not (new.underway and new.owner):
-            self._claims.drop(task_key(new))
-        elif new.revision != old.revision or not old.underway:
-            writer = evolve(seats[new.owner].header.writer, label=new.owner)
-            self._claims.put(task_key(new), writer, new.write_scopes, new.title)
+    def _keep_claim(self, task: Task) -> None:
+        if task.underway and task.owner:
+            owner = self._roster.seat(task.team_id, task.owner)
+            writer = evolve(owner.header.writer, label=owner.name)
+            self._claims.put(task_key(task), writer, task.write_scopes, task.title)
+        else:
+            self._claims.drop(task_key(task))
 
-        owner = seats.get(old.owner or "")
-        if not (owner and _hears(owner, actor)):
+    def _tell_owner(self, actor: Actor, old: Task, new: Task) -> None:
+        if old.status != "in_progress" or not old.owner:
             return
-        if new.owner == old.owner and new.underway and not old.underway:
+        owner = self._roster.seat(old.team_id, old.owner)
+        if new.owner == old.owner and new.underway and not old.underway and owner.header.team:
             text = f"Your task is ready. {GO_AHEAD}\n{for_owner(new)}"
             self._mailbox.notify(owner, text, wake=True)
-        elif (new.revision, new.ready) != (old.revision, old.ready):
+        elif _hears(owner, actor):
             text = f"A change by {actor.signature} has affected your task. It is now:"
             self._mailbox.notify(owner, f"{text}\n{for_owner(new)}", wake=False)
+
+    def _await_report(self, actor: Actor, task: Task) -> None:
+        """A report on a task that the lead made wakes it, even if the user added the owner."""
+        if task.owner and task.owner != LEAD and (task.underway or task.owner == actor.name):
+            owner = self._roster.seat(task.team_id, task.owner)
+            self._services.sessions.set_asked(owner.header.id, True)
 
 
 def _hears(member: Seat, actor: Actor) -> bool:

@@ -22,7 +22,7 @@ CREATE TABLE mail (
 );
 CREATE INDEX mail_by_team ON mail (team_id, number);
 
--- A deleted task leaves its row behind, without content, so that its id is never used again.
+-- A deleted task leaves its row and subject behind, so that its id is never used again.
 CREATE TABLE tasks (
     number INTEGER PRIMARY KEY,
     team_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE,
