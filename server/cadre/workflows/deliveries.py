@@ -23,6 +23,10 @@ class Deliveries:
         self._open: int | None = None
         self._arrived = anyio.Event()
 
+    @property
+    def ready(self) -> bool:
+        return bool(self._order)
+
     def open_batch(self) -> int:
         """The batch for a new result. `put` must follow with no await in between."""
         self._open = self._open or next(self._numbers)

@@ -2,7 +2,9 @@
 
 import json
 import os
-from collections import Counter, deque
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from itertools import count
 
 import anyio
@@ -28,6 +30,7 @@ from cadre.workflows.hooks import (
 from cadre.workflows.interpreter import interpreting
 from cadre.workflows.journal import Entry, Journal, Result
 from cadre.workflows.parts import Parts
+from cadre.workflows.progress import Progress
 from cadre.workflows.runs import Ending, Record
 from cadre.workflows.script import Script, ScriptError
 from cadre.workflows.steps import Sent, Step
@@ -38,8 +41,6 @@ MOST_CHARACTERS = 256_000_000
 MOST_NESTING = 3
 NESTED_AT_ONCE = 16
 """For each level of nesting, so that a script never waits for a slot that its caller holds."""
-LOG_LINES = 50
-LONGEST_LOG_LINE = 500
 
 
 @define
@@ -71,6 +72,7 @@ class Execution:
         self._parts, self._run, self._store = parts, run, parts.services.store
         self._journal = journal = Journal(self._store, run.id)
         self._agents, self._workspace = Agents(parts, run, journal), Workspace(parts, run, journal)
+        self._progress = Progress(parts, run.id, journal)
         self._batch_numbers = count(journal.last_batch() + 1)
 
         limits = parts.services.settings.last_good().limits
@@ -78,8 +80,7 @@ class Execution:
         self._tool_slots = anyio.Semaphore(limits.max_parallel_tools)
         self._nested_slots = [anyio.Semaphore(NESTED_AT_ONCE) for _ in range(MOST_NESTING)]
 
-        self._calls = self._characters = self._working = self._logged = 0
-        self._log: deque[str] = deque(maxlen=LOG_LINES)
+        self._calls = self._characters = self._working = 0
         self._stall: Ending | Pause | None = None
         self._ending: Ending | Pause | None = None
 
@@ -105,7 +106,9 @@ class Execution:
         async with interpreting(frame.script, seed, now) as interpreter:
             step = await interpreter.start(args)
             while True:
-                await self._take_in(frame, step)
+                self._take_in(frame, step)
+                if not (step.waiting and frame.deliveries.ready):
+                    await self._progress.save()
                 if isinstance(step.ending, ScriptError):
                     raise step.ending
                 if step.ending is not None:
@@ -114,23 +117,16 @@ class Execution:
                 frame.unanswered -= len(answers)
                 step = await interpreter.resume(answers)
 
-    async def _take_in(self, frame: Frame, step: Step) -> None:
+    def _take_in(self, frame: Frame, step: Step) -> None:
         """Starts a step's calls, unless one of them is refused or the script has ended."""
-        if not (step.calls or step.printed or step.ending):
-            return
-        made: list[Pending] = []
-        async with self._store.transaction():
-            logged = self._logged
-            self._say(*step.printed.split("\n"))
-            try:
-                made += filter(None, (self._accept(frame, sent) for sent in step.calls))
-            except ScriptError as error:
-                step.ending = error
-            frame.unanswered += len(made)
-            if isinstance(step.ending, str) and frame.unanswered:
-                self._say(f"{frame.script.name} ended without awaiting {frame.unanswered} call(s).")
-            if self._logged > logged:
-                self._save_log()
+        try:
+            made = [pending for sent in step.calls if (pending := self._accept(frame, sent))]
+        except ScriptError as error:
+            made, step.ending = [], error
+        frame.unanswered += len(made)
+        if isinstance(step.ending, str) and frame.unanswered:
+            name, left = frame.script.name, frame.unanswered
+            self._progress.say(f"{name} ended without awaiting {left} call(s).")
 
         for pending in () if step.ending else made:
             if pending.entry and pending.entry.batch:
@@ -143,13 +139,12 @@ class Execution:
             self._count(calls=1, characters=len(sent.input))
             match call := parse_call(sent.hook, sent.input):
                 case LogCall(text):
-                    self._say(text if isinstance(text, str) else dumps(text))
+                    self._progress.say(text)
                 case PhaseCall(title):
                     frame.phase = one_line(title)
-                    self._parts.runs.set(self._run.id, phase=frame.phase)
+                    self._progress.set_phase(frame.phase)
                 case ProgressCall(number, value):
-                    self._parts.runs.set(self._run.id, round=number)
-                    self._parts.runs.set_value(self._run.id, dumps(value))
+                    self._progress.set_round(number, value)
                 case _:
                     return self._look_up(frame, sent, call)
         except Refusal as refusal:
@@ -165,37 +160,41 @@ class Execution:
             self._agents.expect(entry)
             call = evolve(call, phase=call.phase or frame.phase)
         if entry and not entry.current:
-            self._journal.keep(key)
+            self._progress.keep(key)
         return Pending(frame, sent, call, key, entry)
 
     async def _perform(self, pending: Pending) -> None:
         frame, call, key, entry = pending.frame, pending.call, pending.key, pending.entry
         try:
             if isinstance(call, WorkflowCall):
-                return await self._record(pending, await self._nest(frame, call, key))
-
-            async with self._agent_slots if isinstance(call, AgentCall) else self._tool_slots:
-                if self._stall:
-                    return None
-                self._working += 1
-                try:
-                    if isinstance(call, AgentCall):
-                        result = await self._agents.answer(call, key, entry)
-                    else:
-                        result = await self._workspace.answer(call, key, entry, frame.mark)
+                await self._record(pending, await self._nest(frame, call, key))
+            elif isinstance(call, AgentCall):
+                async with self._working_in(self._agent_slots):
+                    await self._record(pending, await self._agents.answer(call, key, entry))
+            else:
+                async with self._working_in(self._tool_slots):
+                    result = await self._workspace.answer(call, key, entry, frame.mark)
                     await self._record(pending, result)
-                except (OutOfBudget, Outage, Pause) as cause:
-                    self._stall = self._stall or _stalled(cause)
-                finally:
-                    self._working -= 1
         except Refusal as refusal:
             self._fail(ScriptError(frame.script, refusal.message, pending.sent.line))
         except ScriptError as error:
             self._fail(error)
 
-        if self._stall and not self._working:  # What was under way is paid for, so it may end.
-            self._end(self._stall)
-        return None
+    @asynccontextmanager
+    async def _working_in(self, slots: anyio.Semaphore) -> AsyncIterator[None]:
+        """After a stall nothing starts, but what is under way is paid for, so it may finish."""
+        async with slots:
+            if self._stall:
+                await anyio.sleep_forever()
+            self._working += 1
+            try:
+                yield
+            except (OutOfBudget, Outage, Pause) as cause:
+                self._stall = self._stall or _stalled(cause)
+            finally:
+                self._working -= 1
+            if self._stall and not self._working:
+                self._end(self._stall)
 
     async def _nest(self, caller: Frame, call: WorkflowCall, key: str) -> Result:
         if caller.depth == MOST_NESTING:
@@ -231,14 +230,6 @@ class Execution:
                 "all, and this one is over that limit. Is a loop endless?",
             )
 
-    def _say(self, *texts: str) -> None:
-        for line in filter(None, (one_line(text, LONGEST_LOG_LINE) for text in texts)):
-            self._log.append(line)
-            self._logged += 1
-
-    def _save_log(self) -> None:
-        self._parts.runs.set(self._run.id, log=dumps(list(self._log)), logged=self._logged)
-
     def _fail(self, error: ScriptError) -> None:
         # Ralph's script is not the user's, so its lines would tell them nothing.
         ours = self._run.kind == "ralph"
@@ -256,5 +247,5 @@ def _stalled(cause: OutOfBudget | Outage | Pause) -> Ending | Pause:
     if isinstance(cause, OutOfBudget):
         return Ending("budget", error=cause.message, stalled=True)
     if isinstance(cause, Outage):
-        return Ending("error", error=f"{cause} Nothing is lost: then resume the run.", stalled=True)
+        return Ending("error", error=f"{cause} Then resume the run: nothing is lost.", stalled=True)
     return cause

@@ -10,7 +10,6 @@ from cadre.delegation.gate import CreateSession
 from cadre.delegation.live import Work
 from cadre.errors import Code, Refusal
 from cadre.store.holds import Signal, root_path
-from cadre.workflows.execution import Execution
 from cadre.workflows.journal import Journal
 from cadre.workflows.parts import Parts
 from cadre.workflows.protocol import Kind, Meta, ResumeRun, RunInFull
@@ -145,6 +144,8 @@ class Runner:
             await self._wait_for(busy)
 
     async def run(self, work: Work) -> None:
+        from cadre.workflows.execution import Execution  # Most servers never need it.
+
         async with self._store.transaction():
             self._runs.reopen(work.id)  # It may have been revived along with its parent.
 

@@ -113,8 +113,9 @@ class Runs:
     def end(self, id: str, ending: Ending) -> None:
         if ending.value is not None:
             self.set_value(id, ending.value)
-        stop_reason, stalled = ending.stop_reason, ending.stalled
-        self.set(id, stop_reason=stop_reason, stalled=stalled, error=ending.error, warning=None)
+        if ending.stop_reason != "budget":
+            self.set(id, warning=None)
+        self.set(id, stop_reason=ending.stop_reason, stalled=ending.stalled, error=ending.error)
 
     def delete(self, id: str) -> None:
         self._store.execute("DELETE FROM runs WHERE id = ?", id)

@@ -1,6 +1,7 @@
 """One script in a Monty process of its own. Everything here blocks, and Monty is slow to import."""
 
 import os
+import re
 import signal
 import sys
 import threading
@@ -24,12 +25,14 @@ from pydantic_monty import (
     SyncSnapshot,
 )
 
+from cadre.wire.codec import dumps
 from cadre.wire.fields import Json
 from cadre.workflows.script import HOOKS, SCRIPTS, Script, ScriptError
 from cadre.workflows.steps import LONGEST_VALUE, Answers, Sent, Step
 
 SCRIPT_FRAME = "<python-input-1>"
 """Tracebacks number the texts that a process is given, and the prelude is the first."""
+MARKED_LINE = re.compile(r"\0([0-9]{1,9})")
 
 MOST_SECONDS = 5
 MOST_MEGABYTES = 256
@@ -50,13 +53,14 @@ class Sandbox:
         self._script, self._code = script, script.marked()
         self._stepping = threading.Lock()
         self._reached_out = False
+        self._line: int | None = None
 
         clock = datetime.fromtimestamp(now).astimezone()
         policy = OSPolicy(datetime=clock, random_start={"seed": seed}, sleep="zero")
         try:
             with ExitStack() as resources:
                 pool = resources.enter_context(Monty(min_processes=0, max_checkouts_per_worker=1))
-                session = pool.checkout(limits=LIMITS, os_policy=policy)
+                session = pool.checkout(limits=LIMITS, os_policy=policy, print_flush_interval=0)
                 self._session = resources.enter_context(session)
                 self._resources = resources.pop_all()
         except (OSError, RuntimeError, MontyError) as error:
@@ -142,12 +146,16 @@ class Sandbox:
     def _bounded(self, text: str, line: int | None) -> str:
         if len(text) > LONGEST_VALUE:
             problem = f"A value of {len(text):,} characters is over the limit, {LONGEST_VALUE:,}."
-            raise ScriptError(self._script, problem, line or self._marked_line())
+            raise ScriptError(self._script, problem, line or self._line)
         return text
 
     def _print(self, _: str, text: str) -> None:
-        if text.strip():
-            self._step.printed = (self._step.printed + text)[-MOST_PRINTED:]
+        """Printing is logging, except that a flood of it is dropped."""
+        for line in text[:MOST_PRINTED].splitlines():
+            if marked := MARKED_LINE.fullmatch(line):
+                self._line = int(marked[1])
+            elif line and len(self._step.calls) < MOST_CALLS_IN_A_STEP:
+                self._step.calls.append(Sent(-1, 0, "log", dumps({"text": line})))
 
     def _explain(self, error: MontyError) -> ScriptError:
         problem = str(error)
@@ -168,13 +176,7 @@ class Sandbox:
             error.traceback() if isinstance(error, MontyRuntimeError | MontySyntaxError) else []
         )
         lines = [frame.line for frame in frames if frame.filename == SCRIPT_FRAME]
-        return ScriptError(self._script, problem, lines[-1] if lines else self._marked_line())
-
-    def _marked_line(self) -> int | None:
-        with suppress(MontyError, RuntimeError):  # The process may be gone.
-            line = self._session.feed_run("_place['line']")
-            return line if isinstance(line, int) else None
-        return None
+        return ScriptError(self._script, problem, lines[-1] if lines else self._line)
 
 
 def _settled(answer: Json | OSError) -> ExternalSettledResult:

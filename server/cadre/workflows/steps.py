@@ -29,7 +29,6 @@ class Step:
     """What a script did, up to the point where it has to wait."""
 
     calls: list[Sent] = Factory(list)
-    printed: str = ""
     waiting: bool = False
     ending: str | ScriptError | None = None
     """Its value as JSON, or why it failed."""

@@ -42,8 +42,8 @@ RALPH = (
     "until one reports it complete or blocked."
 )
 MENDING = (
-    "To go on, call workflow again with the same name and a mended script: calls with unchanged "
-    "inputs keep their results. Another name starts afresh."
+    "To go on, call workflow again now, with the same name and a mended script: calls with "
+    "unchanged inputs keep their results. Another name starts afresh."
 )
 
 
@@ -95,8 +95,10 @@ class WorkflowTools:
         params = StartWorkflow(parent_id, meta, arguments.script, args=arguments.args)
         _, plan = await plan_workflow(params, self._parts.saved, self._settings.current().limits)
 
+        # By a later turn the workspace has moved on, and the same name means another job.
+        turn_end = self._parts.services.log.latest(parent_id, "end")
         for run in self._runs.views(self._runs.last_called(parent_id, meta.name)):
-            if _mendable(run):
+            if _mendable(run) and not (turn_end and turn_end.at > run.updated_at):
                 mended = ResumeRun(run.id, plan.script, retry_failed=True)
                 await self._runner.resume(mended, plan.args, caller.key)
                 return run.id

@@ -5,21 +5,33 @@ import json as _json
 import sys as _sys
 
 # A script may give these names to values of its own.
-_len, _list, _type, _enumerate, _print = len, list, type, enumerate, print
+_len, _list, _dict, _type = len, list, dict, type
+_enumerate, _zip, _print = enumerate, zip, print
 
 _MOST_ITEMS = 4096
 _DEEPEST = 100
-_place = {"line": 0, "turns": 0}
+_place = {"line": 0}
+_visits = {}
 
 args = _json.loads(_arguments)
 
 
 def _at(line, value):
+    """Now and then it tells the server the line, for errors that come without one.
+
+    If the server was killed, the broken pipe then ends this process.
+    """
     _place["line"] = line
-    _place["turns"] += 1
-    if _place["turns"] % 20_000 == 0:
-        _print(file=_sys.stderr)  # If the server was killed, the broken pipe ends this process.
+    visits = _visits.get(line, 0)
+    _visits[line] = visits + 1
+    if visits % 2000 == 0:
+        _print(f"\0{line}", file=_sys.stderr)
     return value
+
+
+def map(function, *lists):
+    """The built-in one cannot call a hook."""
+    return [function(*values) for values in _zip(*lists)]
 
 
 def _from(line, hook):
@@ -52,13 +64,14 @@ def _flaw(value, depth):
         return None if value - value == 0 else ("", f"is {value}")
     if _awaitable(value):
         return "", "was not awaited"
-    if kind not in ("list", "tuple", "dict"):
+    is_dict = isinstance(value, _dict)
+    if not (is_dict or kind in ("list", "tuple")):
         return "", f"is a {kind}"
     if depth == _DEEPEST:
         return "", f"holds a cycle, or is over {_DEEPEST} levels deep"
 
-    for key, item in value.items() if kind == "dict" else _enumerate(value):
-        if kind == "dict" and _kind(key) != "str":
+    for key, item in value.items() if is_dict else _enumerate(value):
+        if is_dict and _kind(key) != "str":
             return "", f"has the key {key!r}, which is not a string"
         if flaw := _flaw(item, depth + 1):
             return f"[{key!r}]{flaw[0]}", flaw[1]
@@ -66,6 +79,13 @@ def _flaw(value, depth):
 
 
 def _encode(value, what):
+    try:  # This is many times quicker than looking for a flaw.
+        text = _json.dumps(value, ensure_ascii=False, allow_nan=False)
+        if _json.loads(text) == value:
+            return text
+    except (TypeError, ValueError, RecursionError):
+        pass
+
     if flaw := _flaw(value, 0):
         place = f"its {flaw[0]}" if 0 < _len(flaw[0]) < 2 * _DEEPEST else "it"
         _fail(f"{what} must be JSON, but {place} {flaw[1]}.")
@@ -109,7 +129,7 @@ def _items(values, name):
 def parallel(*values, **options):
     if _len(values) != 1 or options:
         _fail("parallel() takes one list of calls.")
-    calls = [call() if _kind(call) == "function" else call for call in _items(*values, "parallel")]
+    calls = [call() if _is_function(call) else call for call in _items(*values, "parallel")]
     for call in calls:
         if not _awaitable(call):
             _fail(f"parallel() takes calls that are not awaited yet, and got a {_kind(call)}.")
