@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from attrs import Factory, frozen
 
 from cadre.config.endpoints import Endpoint
+from cadre.config.mcp import McpServer
 from cadre.config.providers import ExternalAgent
 from cadre.wire.fields import Count, Name, Positive, Within
 
@@ -47,4 +48,7 @@ class Config:
     ripgrep: str | None = None
     endpoints: dict[str, Endpoint] = Factory(dict)
     providers: dict[str, ExternalAgent] = Factory(dict)
+    model_aliases: dict[str, Name] = Factory(dict)
+    mcp: dict[str, McpServer] = Factory(dict)
+    mcp_read_only: tuple[str, ...] = ()
     limits: Limits = Limits()

@@ -1,4 +1,4 @@
-"""Asks the user before a command runs outside the sandbox, and remembers "always"."""
+"""Asks the user before a command or an MCP server runs unconfined, and remembers "always"."""
 
 import hashlib
 import logging
@@ -23,6 +23,8 @@ Answer: TypeAlias = Literal["once", "always", "deny"]
 LONGEST_COMMAND = 700
 """VS Code cuts a notification at 1,000 characters, and the user must see all that they allow."""
 MOST_OFFERS = 20
+READ_ONLY, SERVER = ".read-only", ".mcp"
+"""The endings of the grants that are not for an ordinary session's command."""
 
 
 @frozen
@@ -102,22 +104,26 @@ class Approvals:
 
     def allows(self, command: str, caller: Caller) -> bool:
         """Whether the user has said beforehand that this may run outside the sandbox."""
-        if os.path.exists(self._grant(command, read_only=True)):
+        if os.path.exists(self._grant(command, READ_ONLY)):
             return True
         return caller.sandbox != "read-only" and (
             is_listed(command, self._settings.current().allow_commands)
-            or os.path.exists(self._grant(command, read_only=False))
+            or os.path.exists(self._grant(command))
         )
 
     async def require(self, command: str, caller: Caller, reason: str) -> None:
         """Returns once the user has allowed the command."""
+        grant = self._grant(command)
+        if caller.sandbox == "read-only":
+            grant, reason = self._grant(command, READ_ONLY), f"a read-only session; {reason}"
+
         if len(_visible(command)) > LONGEST_COMMAND:
             raise _not_run(
                 "it needs the user's approval, and is too long to show them in full "
                 f"(over {LONGEST_COMMAND} characters). Shorten it, or put its text in a file."
             )
         if not caller.may_ask:
-            self._offer(command, caller, reason)
+            self._offer(command, grant, caller, reason)
             raise _not_run(
                 "a child cannot run commands outside the sandbox. Ask your parent to run it, or "
                 "work without it. The user was told, and can add it to `allow_commands`."
@@ -128,25 +134,47 @@ class Approvals:
                 "tell the user to add it to `allow_commands`."
             )
 
-        entry = self._add(command, caller, reason)
+        if await self._ask(command, grant, caller, reason) == "deny":
+            raise _not_run("the user did not allow it. Do not try another way around that.")
+
+    def allows_server(self, definition: str) -> bool:
+        return os.path.exists(self._grant(definition, SERVER))
+
+    async def ask_for_server(
+        self, definition: str, shown: str, caller: Caller, reason: str
+    ) -> Answer | None:
+        """None for a child, which does not wait: the user is offered "always" instead."""
+        grant = self._grant(definition, SERVER)
+        if len(_visible(shown)) > LONGEST_COMMAND:
+            message = f"It is too long to show for approval (over {LONGEST_COMMAND} characters)."
+            raise Refusal(Code.LIMIT_EXCEEDED, f"{message} Define it in your own config.")
+        if not self._user:
+            message = "It needs your approval, and there is nobody to ask."
+            advice = "Allow it always in an editor or a terminal, or define it in your own config."
+            raise Refusal(Code.UNAUTHORIZED, f"{message} {advice}")
+        if caller.may_ask:
+            return await self._ask(shown, grant, caller, reason)
+        self._offer(shown, grant, caller, reason)
+        return None
+
+    async def _ask(self, command: str, grant: Path, caller: Caller, reason: str) -> Answer:
+        entry = self._add(command, grant, caller, reason)
         try:
             await entry.closed.wait()
         finally:
             self._close(entry, "deny")
-        if entry.answer == "deny":
-            raise _not_run("the user did not allow it. Do not try another way around that.")
+        return entry.answer
 
-    def _offer(self, command: str, caller: Caller, reason: str) -> None:
+    def _offer(self, command: str, grant: Path, caller: Caller, reason: str) -> None:
         offers = [entry for entry in self._open.values() if not entry.approval.waiting]
         if all(entry.command != command for entry in offers):
             if len(offers) >= MOST_OFFERS:
                 self._close(offers[0], "deny")
-            self._add(command, caller, reason)
+            self._add(command, grant, caller, reason)
 
-    def _add(self, command: str, caller: Caller, reason: str) -> _Open:
-        read_only = caller.sandbox == "read-only"
+    def _add(self, command: str, grant: Path, caller: Caller, reason: str) -> _Open:
         label, shown = _visible(caller.writer.label)[:40], _visible(command)
-        reason = ("a read-only session; " if read_only else "") + _visible(reason)[:160]
+        reason = _visible(reason)[:180]
         wish = "asks to run" if caller.may_ask else "was not allowed to run"
         approval = Approval(
             id=secrets.token_hex(6),
@@ -157,7 +185,7 @@ class Approvals:
             waiting=caller.may_ask,
             question=f"{label} {wish} this outside the sandbox ({reason}): {shown}",
         )
-        self._open[approval.id] = entry = _Open(approval, command, self._grant(command, read_only))
+        self._open[approval.id] = entry = _Open(approval, command, grant)
         if self._user:
             tasks, ask = self._user
             tasks.start_soon(self._put, entry, ask)
@@ -193,11 +221,11 @@ class Approvals:
             entry.closed.set()
             self._on_change()
 
-    def _grant(self, command: str, read_only: bool) -> Path:
+    def _grant(self, command: str, ending: str = "") -> Path:
         """One file for each "always", so that servers need no lock and users can delete one."""
         project = hashlib.sha256(os.fsencode(os.path.realpath(self._root))).hexdigest()[:32]
         name = hashlib.sha256(command.strip().encode()).hexdigest()
-        return data_folder() / "approvals" / project / (name + ".read-only" * read_only)
+        return data_folder() / "approvals" / project / (name + ending)
 
 
 def _visible(text: str) -> str:

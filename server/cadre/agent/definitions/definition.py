@@ -1,12 +1,11 @@
-"""Named kinds of agent: a persona, with the tools and permissions that suit it."""
+"""A kind of agent: a persona, with the tools and permissions that suit it."""
+
+from typing import Literal
 
 from attrs import frozen
 
 from cadre.agent.header import ToolFilter
-from cadre.checkout.access import Access
 from cadre.config.keys import SandboxMode
-from cadre.config.settings import Settings
-from cadre.errors import Code, Refusal
 
 
 @frozen
@@ -18,6 +17,7 @@ class Definition:
     sandbox: SandboxMode | None = None
     """It can narrow what the session would have had, and never widen it."""
     model: str | None = None
+    isolation: Literal["worktree"] | None = None
 
 
 BUILT_IN = (
@@ -39,20 +39,3 @@ BUILT_IN = (
         "read-only",
     ),
 )
-
-
-class Definitions:
-    def __init__(self, access: Access, settings: Settings) -> None:
-        self._access, self._settings = access, settings
-
-    def all(self) -> dict[str, Definition]:
-        return {definition.name: definition for definition in BUILT_IN}
-
-    def get(self, name: str | None) -> Definition:
-        """Without a name, the plain agent."""
-        if name is None:
-            return Definition("", "", "")
-        known = self.all()
-        if name not in known:
-            raise Refusal(Code.NOT_FOUND, f"There is no agent `{name}`. Known: {', '.join(known)}.")
-        return known[name]

@@ -1,0 +1,25 @@
+"""The `[mcp.NAME]` tables: MCP servers, with the keys that `.mcp.json` has too."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from attrs import Factory, frozen
+
+from cadre.wire.fields import Within
+
+Seconds: TypeAlias = Annotated[float, Within(0.1, 86_400)]
+
+
+@frozen
+class McpServer:
+    """Either a `command` or a `url`. Its texts may hold variables, such as `${TOKEN}`."""
+
+    command: str | None = None
+    args: tuple[str, ...] = ()
+    env: dict[str, str] = Factory(dict)
+    cwd: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = Factory(dict)
+    type: Literal["stdio", "http", "sse"] | None = None
+    tools: tuple[str, ...] = ("*",)
+    start_timeout: Seconds = 30
+    call_timeout: Seconds = 600

@@ -1,0 +1,47 @@
+"""Agent, skill and MCP files in an editor: what is wrong with them, on its line."""
+
+from anyio.to_thread import run_sync
+from lsprotocol import types
+
+from cadre.agent.definitions.files import agent_files
+from cadre.agent.skills import skill_files
+from cadre.runtime.runtime import Runtime
+from cadre.tools.mcp.declarations import server_files
+from cadre.tools.setup_files import Problem
+from cadre.wire.text import printable
+
+
+class AgentFiles:
+    def __init__(self, runtime: Runtime) -> None:
+        access = runtime.access
+        self._root, self._buffers = access.root, runtime.checkout.buffers
+        self._kinds = (
+            agent_files(access, runtime.settings),
+            skill_files(access),
+            server_files(access),
+        )
+
+    async def diagnostics(self) -> dict[str, list[types.Diagnostic]]:
+        """By workspace file. Errors show for every file, and warnings for those that are open."""
+        texts = {self._root / file: open.text for file, open in self._buffers.documents.items()}
+        kinds = await run_sync(lambda: [kind.read(texts) for kind in self._kinds])
+        found = {
+            path.relative_to(self._root).as_posix(): [
+                _diagnostic(problem)
+                for problem in parsed.problems
+                if problem.is_error or path in texts
+            ]
+            for files in kinds
+            for path, parsed in files.items()
+            if parsed.problems and path.is_relative_to(self._root)
+        }
+        return {file: diagnostics for file, diagnostics in found.items() if diagnostics}
+
+
+def _diagnostic(problem: Problem) -> types.Diagnostic:
+    # Editors cut a range at the line's end, in whatever units they count.
+    line = types.Range(types.Position(problem.line - 1, 0), types.Position(problem.line - 1, 1000))
+    severities = types.DiagnosticSeverity
+    severity = severities.Error if problem.is_error else severities.Warning
+    message = printable(problem.message)
+    return types.Diagnostic(line, message, severity, "agent-file", source="cadre")
