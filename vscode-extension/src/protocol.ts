@@ -51,6 +51,8 @@ export interface Requests {
   "session/watch": { params: SessionRef; result: null };
   /** Stops streaming a session's output. */
   "session/unwatch": { params: SessionRef; result: null };
+  /** Writes a session's transcript to a text file, which then grows as the session works. */
+  "session/transcript": { params: SessionRef; result: TranscriptFile };
   /** Reads the whole of a result or report that was cut for the model. */
   "content/get": { params: ContentRef; result: Content };
   /** Runs a child for one answer. Cancelling the request stops the child. */
@@ -577,6 +579,8 @@ export interface ProviderInfo {
   external: boolean;
   description: string;
   capabilities: ("outputSchema" | "maxDepth" | "toolFilter" | "persona" | "continuable")[];
+  /** A sentence for each guarantee that does not hold. Show them in a picker. */
+  outside: string[];
 }
 
 export interface Receipt {
@@ -932,10 +936,14 @@ export interface TeamRef {
   teamId: string;
 }
 
-/** Which tools an agent sees. It is not a permission: the sandbox is. */
+/** Which tools an agent sees. A name may end in `*`. It is no permission: the sandbox is. */
 export interface ToolFilter {
   allow?: string[];
   deny?: string[];
+}
+
+export interface TranscriptFile {
+  path: string;
 }
 
 export interface UncertainFile {

@@ -3,6 +3,7 @@
 import platform
 
 from cadre.agent.header import Header
+from cadre.agent.skills import skills_text
 from cadre.checkout.access import Access
 from cadre.errors import Refusal
 
@@ -28,10 +29,7 @@ def system_text(access: Access) -> str:
     text = SYSTEM.format(
         root=str(access.root).encode(errors="replace").decode(), system=platform.system()
     )
-    for name in INSTRUCTION_FILES:
-        if (instructions := _read(access, name)) is not None:
-            return f"{text}\n\nThe project's instructions, from {name}:\n\n{instructions}"
-    return text
+    return "\n\n".join(filter(None, (text, skills_text(access), _project_instructions(access))))
 
 
 def briefing(header: Header) -> str | None:
@@ -51,6 +49,13 @@ def briefing(header: Header) -> str | None:
     if header.output_schema is not None:
         lines.append("When you are done, give your result by calling submit_result.")
     return "\n\n".join(lines) or None
+
+
+def _project_instructions(access: Access) -> str | None:
+    for name in INSTRUCTION_FILES:
+        if (instructions := _read(access, name)) is not None:
+            return f"The project's instructions, from {name}:\n\n{instructions}"
+    return None
 
 
 def _read(access: Access, name: str) -> str | None:

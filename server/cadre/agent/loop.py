@@ -108,13 +108,14 @@ class Agent:
         if current and current.header == header:
             return current
 
-        tools = list(await self._tool_set(header))
+        preset = await self._tool_set(header)
+        tools = list(preset.tools)
         if header.output_schema is not None:
             tools.append(structured.submit_tool(header.output_schema))
         passes = header.tool_filter.passes
         allowed = {tool.name: tool for tool in tools if tool.offer == "always" or passes(tool.name)}
         model = await self._services.models.open(header.model)
-        return Prompt(self._services, header, self._history, model, allowed)
+        return Prompt(self._services, header, self._history, model, preset.system, allowed)
 
     def _step_run(self, prompt: Prompt) -> StepRun:
         return StepRun(self._services, prompt.header, self._history, prompt.tools, prompt.window)

@@ -14,7 +14,6 @@ from cadre.agent.drafts import Draft
 from cadre.agent.events import ReplyEvent, SetupEvent
 from cadre.agent.header import Header
 from cadre.agent.history import History
-from cadre.agent.instructions import system_text
 from cadre.agent.services import Services
 from cadre.models.catalog import Model
 from cadre.models.messages import Conversation, ModelError, Reply, Said, ToolSpec, Usage
@@ -33,13 +32,19 @@ class Prefix:
 
 class Prompt:
     def __init__(
-        self, services: Services, header: Header, history: History, model: Model, tools: Tools
+        self,
+        services: Services,
+        header: Header,
+        history: History,
+        model: Model,
+        system: str,
+        tools: Tools,
     ) -> None:
         self.header, self.tools = header, tools
         self.window = model.context_window
         self._services, self._history, self._model = services, history, model
         self._budgets = covering(header)
-        self._prefix = self._choose_prefix()
+        self._prefix = self._choose_prefix(system)
         self._conversation: Conversation | None = None
         self._appended = 0
 
@@ -73,14 +78,14 @@ class Prompt:
             activity = describe(reply.calls[0]) if reply.calls else None
             self._services.sessions.set_activity(self.header.id, activity)
 
-    def _choose_prefix(self) -> Prefix:
+    def _choose_prefix(self, system: str) -> Prefix:
         """Keeps what was recorded, even if AGENTS.md or an agent file has changed since."""
         offered = [tool for tool in self.tools.values() if tool.offer != "never"]
         specs = {t.name: ToolSpec(t.name, t.description, t.parameters) for t in offered}
         setup = self._history.setup
         stored = get_blob(self._services.store, setup.prefix) if setup else None
         if stored is None:
-            return Prefix(system_text(self._services.access), tuple(specs.values()))
+            return Prefix(system, tuple(specs.values()))
 
         recorded = _parse_prefix(stored)
         if self.header.seed:  # A fork shows its parent's tools, to share its parent's cache.

@@ -20,8 +20,18 @@ from cadre.store.database import Store
 from cadre.store.holds import Holds
 from cadre.tools.tool import Tool
 
-ToolSet: TypeAlias = Callable[[Header], Awaitable[Sequence[Tool[Any]]]]
-"""Every tool of a session, before its filter. It is handed down from above."""
+
+@frozen
+class Preset:
+    """A session's instructions and tools as composed now, before its persona and filter."""
+
+    system: str
+    tools: Sequence[Tool[Any]]
+    """A later tool replaces an earlier one of the same name."""
+
+
+ToolSet: TypeAlias = Callable[[Header], Awaitable[Preset]]
+"""It is handed down from above."""
 
 
 @frozen

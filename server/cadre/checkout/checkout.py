@@ -25,15 +25,12 @@ from cadre.checkout.verdicts import Tell, Verdicts
 from cadre.checkout.watcher import Watcher
 from cadre.checkout.writers import Writer
 from cadre.checkout.writes import Writes
-from cadre.config.settings import Settings
 from cadre.store.database import Store
 from cadre.store.holds import Holds
 
 
 class Checkout:
-    def __init__(
-        self, access: Access, store: Store, holds: Holds, settings: Settings, tell: Tell
-    ) -> None:
+    def __init__(self, access: Access, store: Store, holds: Holds, tell: Tell) -> None:
         root, git, bell = access.root, Git(access), Bell()
         self.claims = claims = Claims(root, store, holds)
         self.buffers = buffers = Buffers(root, store, holds, bell)

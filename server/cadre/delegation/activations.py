@@ -84,7 +84,7 @@ class Activations:
 
     async def run(self, work: Work) -> None:
         header = self._sessions.header(work.id)
-        worker = self._providers.get(header.provider).open(header)
+        worker = self._providers.open(header)
         has_turn = worker.unfinished or self._inbox.has_waking(work.id)
 
         while True:
@@ -116,7 +116,7 @@ class Activations:
 
     def close(self, id: str, signal: Signal) -> None:
         header = self._sessions.header(id)
-        self._conclude(id, self._providers.get(header.provider).open(header), CANCELLED)
+        self._conclude(id, self._providers.open(header), CANCELLED)
         if self._holds.get(id):
             self._settle(header, signal)
 

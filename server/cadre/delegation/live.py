@@ -12,7 +12,8 @@ from cadre.errors import Code, Refusal, StoreFailure
 from cadre.store.database import Store
 from cadre.store.holds import Hold, Holds, Signal, lineage
 
-POLL_SECONDS = 0.1
+QUICKEST_POLL_SECONDS, SLOWEST_POLL_SECONDS = 0.05, 0.25
+"""Other servers are followed closely while they commit, and cheaply while they do not."""
 
 logger = logging.getLogger(__name__)
 
@@ -193,10 +194,13 @@ class Live:
             self.on_failure(str(cause))
 
     async def _follow_other_servers(self) -> None:
+        pause = QUICKEST_POLL_SECONDS
         while True:
-            await anyio.sleep(POLL_SECONDS)
+            await anyio.sleep(pause)
+            pause = min(pause * 1.2, SLOWEST_POLL_SECONDS)
             try:
                 if self._store.changed_elsewhere():
+                    pause = QUICKEST_POLL_SECONDS
                     await self._hear_signals()
                     self._store.announce()
                 await self._holds.notice_deaths()

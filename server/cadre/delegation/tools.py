@@ -111,9 +111,11 @@ class DelegationTools:
                 self.wait,
             ),
         ]
-        self._spawn = Tool("subagent", SUBAGENT, Subagent, self._subagent)
-        self._fork = Tool("subagent_fork", FORK, Fork, partial(self._subagent, provider="fork"))
-        every = (self._spawn, self._fork, *self._steering, self._send)
+        self._spawn: Tool[Any] = Tool("subagent", SUBAGENT, Subagent, self._subagent)
+        self._fork: Tool[Any] = Tool(
+            "subagent_fork", FORK, Fork, partial(self._subagent, provider="fork")
+        )
+        every: tuple[Tool[Any], ...] = (self._spawn, self._fork, *self._steering, self._send)
         self._hidden = [evolve(tool, offer="never") for tool in every]
 
     def for_session(self, header: Header) -> list[Tool[Any]]:

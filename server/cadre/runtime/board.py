@@ -1,6 +1,7 @@
 """Draws `.cadre/board.md`, the side panel of editors that have no extension."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -24,6 +25,12 @@ PAUSE_SECONDS = 0.25
 def claim_lines(claims: list[Claim]) -> dict[str, int]:
     """Claims come first on the page, so that their lines follow from the claims alone."""
     return {claim.id: len(HEADING) + index for index, claim in enumerate(claims)}
+
+
+def session_on(line: str) -> str | None:
+    """The agent that a line of the page is about."""
+    found = re.search(r"\*\* `(\w+)`: ", line)
+    return found[1] if found else None
 
 
 class Board:

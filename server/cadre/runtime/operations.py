@@ -55,6 +55,7 @@ def operations_of(runtime: "Runtime") -> dict[str, Operation]:
         "session/delete": control.delete,
         "session/watch": runtime.output.watch,
         "session/unwatch": runtime.output.unwatch,
+        "session/transcript": runtime.transcripts.open,
         "content/get": views.content,
         "subagent/run": children.run,
         "subagent/startJob": children.start_job,

@@ -4,15 +4,14 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import anyio
 from anyio.abc import TaskStatus
 
 from cadre.agent.events import NoticeEvent
 from cadre.agent.header import Header
-from cadre.agent.overflow import reaching_overflow
-from cadre.agent.services import services_for
+from cadre.agent.instructions import system_text
+from cadre.agent.services import Preset, services_for
 from cadre.agent.views import Views
 from cadre.checkout.access import Access
 from cadre.checkout.checkout import Checkout
@@ -29,13 +28,13 @@ from cadre.runtime.board import Board
 from cadre.runtime.choices import Choices
 from cadre.runtime.operations import operations_of
 from cadre.runtime.output import Watches
+from cadre.runtime.places import Places
 from cadre.runtime.retention import Retention
+from cadre.runtime.transcripts import Transcripts
 from cadre.teams.teams import Teams
 from cadre.tools.approvals import Approvals
-from cadre.tools.files import file_tools
 from cadre.tools.search import Search
 from cadre.tools.shell import Shell
-from cadre.tools.tool import Tool
 from cadre.wire.fields import Json
 from cadre.workflows.workflows import Workflows
 
@@ -54,13 +53,14 @@ class Runtime:
         self.store = store = services.store
         self.views = views = Views(services)
 
-        self.checkout = checkout = Checkout(access, store, services.holds, settings, self._tell)
+        self.checkout = checkout = Checkout(access, store, services.holds, self._tell)
         self.approvals = Approvals(access.root, settings, store.announce)
         self.shell = shell = Shell(access, settings, self.approvals, checkout.command)
         self.search = search = Search(access, settings)
+        self.places = Places(services, checkout, self.approvals, shell, search)
 
         self.live = live = Live(store, services.holds)
-        self.providers = providers = Providers(services, self._tools_for, checkout, self.approvals)
+        self.providers = providers = Providers(services, self._preset, checkout, self.approvals)
         self.activations = activations = Activations(services, live, providers)
         self.gate = gate = Gate(services, providers, activations, checkout.claims)
         self.children = children = Children(services, live, gate, views, checkout)
@@ -77,16 +77,13 @@ class Runtime:
         )
 
         self.output = Watches(services, views)
+        self.transcripts = Transcripts(services, views)
         self.choices = Choices(services, providers)
         self.retention = Retention(
             services, [self.workflows.resumable_within, self.teams.unfinished_within]
         )
         self.operations = operations_of(self)
         self._board = Board(self)
-
-        read, *writing = file_tools(checkout)
-        self._file_tools = [reaching_overflow(read, store), *writing, *search.tools()]
-        self._bash = {may_ask: shell.tool(may_ask) for may_ask in (True, False)}
 
     async def call(self, operation: str, params: Json = None) -> Json:
         """Raises nothing but `Refusal`."""
@@ -99,14 +96,16 @@ class Runtime:
                 background.start_soon(self._warm_up)
                 background.start_soon(persist, self.checkout.run)
                 background.start_soon(persist, self._board.run)
+                background.start_soon(persist, self.transcripts.run)
                 await self.live.serve(task_status)
                 background.cancel_scope.cancel()
         finally:
             with anyio.CancelScope(shield=True):
-                await self.shell.aclose()
+                await self.places.aclose()
                 await self.services.models.aclose()
             with suppress(StoreFailure):
                 self._board.finish()
+            self.transcripts.close()
             self.store.close()
 
     def close(self) -> None:
@@ -127,15 +126,15 @@ class Runtime:
                 self.close()
         raise failure
 
-    async def _tools_for(self, header: Header) -> list[Tool[Any]]:
-        """A later tool replaces an earlier one of the same name."""
-        return [
-            *self._file_tools,
-            self._bash[header.lifecycle == "root"],
+    async def _preset(self, header: Header) -> Preset:
+        place = await self.places.of(header)
+        tools = [
+            *place.tools(may_ask=header.lifecycle == "root"),
             *self._delegating.for_session(header),
             *self.workflows.tools_for(header),
             *self.teams.tools_for(header),
         ]
+        return Preset(system_text(place.access), tools)
 
     def _tell(self, session_id: str, message_id: str, text: str) -> None:
         if header := self.services.sessions.find(session_id):

@@ -12,7 +12,7 @@ from cadre.errors import Code, Refusal, StoreFailure
 from cadre.lsp.checkout.actions import Actions
 from cadre.lsp.checkout.diagnostics import Diagnostics
 from cadre.lsp.checkout.documents import Documents
-from cadre.lsp.checkout.review import REVERT, SHOW_DIFF, Review, Subject
+from cadre.lsp.checkout.review import REVERT, SHOW_DIFF, SHOW_TRANSCRIPT, Review, Subject
 from cadre.runtime.operations import Operation
 from cadre.runtime.runtime import Runtime
 from cadre.wire.fields import Json
@@ -26,7 +26,7 @@ class CheckoutFeatures:
         checkout, root = runtime.checkout, runtime.access.root
         documents = checkout.buffers.editor = Documents(server, root, checkout.buffers)
         self._diagnostics = Diagnostics(server, runtime, documents)
-        self._review = Review(server, checkout, documents)
+        self._review = Review(server, runtime, documents)
         actions = Actions(runtime, documents, self._diagnostics)
 
         # These take the place of pygls's own, for the reason given in `positions`.
@@ -39,6 +39,7 @@ class CheckoutFeatures:
         server.feature(types.TEXT_DOCUMENT_CODE_ACTION)(_or_none(actions.actions))
         server.feature(types.TEXT_DOCUMENT_CODE_LENS)(_or_none(actions.lenses))
         server.command(SHOW_DIFF)(_as_command(self._review.show_diff))
+        server.command(SHOW_TRANSCRIPT)(_as_command(self._review.show_transcript))
         server.command(REVERT)(_as_command(self._review.revert))
 
     async def run(self) -> None:

@@ -10,8 +10,9 @@ from cadre.checkout.findings import Finding
 from cadre.lsp.checkout.diagnostics import Diagnostics
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
-from cadre.lsp.checkout.review import REVERT, SHOW_DIFF
+from cadre.lsp.checkout.review import REVERT, SHOW_DIFF, SHOW_TRANSCRIPT
 from cadre.lsp.workflows import workflow_lenses
+from cadre.runtime.board import BOARD, session_on
 from cadre.runtime.runtime import Runtime
 from cadre.wire.text import one_line
 
@@ -36,7 +37,12 @@ class Actions:
         for diagnostic, finding in self._diagnostics.at(file, params.range):
             for command in self._fixes(finding):
                 offers.setdefault(command.title, (command, []))[1].append(diagnostic)
-        for command in (*self._undo(file), *self._delegate(file, params.range.start.line)):
+        line = params.range.start.line
+        for command in (
+            *self._undo(file),
+            *self._delegate(file, line),
+            *self._on_board(file, line),
+        ):
             offers[command.title] = (command, [])
 
         return [
@@ -84,6 +90,7 @@ class Actions:
                 yield _command(
                     f"Message {name} about this", "cadre.session.send", sessionId=id, text=text
                 )
+            yield _command(f"Open the transcript of {name}", SHOW_TRANSCRIPT, sessionId=id)
             if id in working:
                 yield _command(f"Interrupt {name}", "cadre.session.interrupt", sessionId=id)
         yield _command(f"Dismiss this {finding.code}", "cadre.finding.dismiss", id=finding.id)
@@ -93,9 +100,7 @@ class Actions:
             yield _command("Undo the last revert", "cadre.changes.undoRevert", sessionId=session_id)
 
     def _delegate(self, file: str, line: int) -> Iterator[types.Command]:
-        document = self._checkout.buffers.documents.get(file)
-        text = "".join(lines_of(document.text)[line : line + 1]) if document else ""
-        if is_inside(file) and (found := _TODO.search(text[:LONGEST_LINE])):
+        if is_inside(file) and (found := _TODO.search(self._line(file, line))):
             todo = _COMMENT_END.sub("", found[1].strip()).strip()
             yield _command(
                 "Delegate this TODO to an agent",
@@ -104,6 +109,20 @@ class Actions:
                 label=todo[:60],
                 writeScopes=[file],
             )
+
+    def _on_board(self, file: str, line: int) -> Iterator[types.Command]:
+        if file == f".cadre/{BOARD}" and (id := session_on(self._line(file, line))):
+            yield _command("Open the live transcript", SHOW_TRANSCRIPT, sessionId=id)
+            yield _command("Show the diff of its changes", SHOW_DIFF, sessionId=id)
+            if self._runtime.services.holds.is_live(id):
+                yield _command("Interrupt it", "cadre.session.interrupt", sessionId=id)
+            else:
+                yield _command("Resume it", "cadre.session.resume", sessionId=id)
+            yield _command("Stop it and its agents", "cadre.session.stop", sessionId=id)
+
+    def _line(self, file: str, line: int) -> str:
+        document = self._checkout.buffers.documents.get(file)
+        return "".join(lines_of(document.text)[line : line + 1])[:LONGEST_LINE] if document else ""
 
 
 def _message(finding: Finding) -> str:

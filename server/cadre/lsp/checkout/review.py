@@ -1,4 +1,4 @@
-"""Diffs and reverts for editors without the extension, which can only be asked to open a file."""
+"""Diffs, reverts and transcripts for editors that can only be asked to open a file."""
 
 import shutil
 import tempfile
@@ -8,15 +8,17 @@ from attrs import frozen
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from cadre.agent.views import SessionRef
 from cadre.checkout.changes import Diff
-from cadre.checkout.checkout import Checkout
 from cadre.checkout.ledger import Change, by_file
 from cadre.checkout.reverts import Reverted
 from cadre.checkout.wording import name_some
 from cadre.lsp.checkout.documents import Documents
+from cadre.runtime.runtime import Runtime
 
 SHOW_DIFF = "cadre.review.showDiff"
 REVERT = "cadre.review.revert"
+SHOW_TRANSCRIPT = "cadre.review.showTranscript"
 
 CLEAN_ONLY = "Revert the other files"
 MERGE_VIEW = "Open a merge view"
@@ -33,9 +35,10 @@ class Subject:
 
 
 class Review:
-    def __init__(self, server: LanguageServer, checkout: Checkout, documents: Documents) -> None:
+    def __init__(self, server: LanguageServer, runtime: Runtime, documents: Documents) -> None:
         self._server = server
-        self._checkout = checkout
+        self._checkout = runtime.checkout
+        self._transcripts = runtime.transcripts
         self._documents = documents
         self._folder: Path | None = None
 
@@ -64,6 +67,10 @@ class Review:
             self._documents.warn(f"Not reverted. {' '.join(left[:MOST_VIEWS])}")
         return reverted
 
+    async def show_transcript(self, subject: Subject) -> None:
+        transcript = await self._transcripts.open(SessionRef(subject.session_id))
+        await self._open(Path(transcript.path))
+
     def close(self) -> None:
         if self._folder:
             shutil.rmtree(self._folder, ignore_errors=True)
@@ -78,7 +85,9 @@ class Review:
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="cadre-review-"))
         path = Path(tempfile.mkdtemp(dir=self._folder), Path(name).name)
         path.write_bytes(text.encode())
+        await self._open(path)
 
+    async def _open(self, path: Path) -> None:
         if self._documents.supports("window.show_document.support"):
             params = types.ShowDocumentParams(path.as_uri(), take_focus=True)
             await self._server.window_show_document_async(params)
