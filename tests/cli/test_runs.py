@@ -74,6 +74,26 @@ def test_an_interrupted_workflow_resumes_by_either_id_and_can_be_stopped(cadre, 
     assert len(model.seen(None)) == 1
 
 
+def test_resuming_only_the_run_of_an_agent_says_that_the_agent_still_waits(cadre, model):
+    flow = call("workflow", name="flow", description="Asks.", script='await agent("CHILD")')
+    model.script("LEAD", flow, "Done.")
+    model.script("CHILD", gate := Gate("answer"))
+    started = cadre.start("run", "LEAD")
+    gate.wait_reached()
+    started.kill()
+    started.wait()
+    gate.open()
+    [run] = cadre.json("list")["runs"]
+
+    assert run["parentId"] in cadre("diff", run["id"], expect=2).stderr
+    resumed = cadre("resume", run["id"])
+
+    assert resumed.stdout == "answer\n"
+    assert f"still interrupted: cadre resume {run['parentId']}" in resumed.stderr
+    assert cadre("resume", run["parentId"]).stdout == "Done.\n"
+    assert len(model.seen("CHILD")) == 2
+
+
 def test_a_bad_script_is_refused_with_its_line_and_a_broken_one_can_be_mended(
     cadre, machine, model
 ):

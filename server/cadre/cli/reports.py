@@ -42,6 +42,8 @@ async def report_run(runtime: Runtime, id: str, progress: Progress, as_json: boo
         note(f"Try the failed agents again with: cadre resume {id} --retry-failed")
     else:
         _note_resuming(id, state(run))
+    if run.status == "settled" and runtime.views.session(run.parent_id).status == "interrupted":
+        note(f"The agent that started it is still interrupted: cadre resume {run.parent_id}")
 
     if as_json:
         operation = "workflow/wait" if run.status == "settled" else "workflow/get"

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 from attrs import evolve
 
-from cadre.agent.header import Header
+from cadre.agent.header import OWN_PROVIDERS, Header
 from cadre.agent.views import SessionRef
 from cadre.cli.lookup import find, find_session, own_run
 from cadre.cli.progress import Progress, attended
@@ -41,8 +41,7 @@ async def run(runtime: Runtime, prompt: str, options: dict[str, Json], as_json: 
 async def send(runtime: Runtime, id: str, text: str, as_json: bool) -> bool:
     header = await find_session(runtime, id)
     message = {"sessionId": header.id, "text": text}
-    if not _runs_elsewhere(runtime, header):
-        runtime.services.models.check(header.model)
+    _check_model(runtime, header)
 
     async with attended(runtime) as progress:
         await progress.follow(header)
@@ -93,6 +92,7 @@ async def resume(
 
 
 async def _resume_session(runtime: Runtime, header: Header, params: Json, as_json: bool) -> bool:
+    _check_model(runtime, header)
     async with attended(runtime) as progress:
         await _begin(runtime, progress, f"Session {header.id}", header)
         await runtime.call("session/resume", params | {"sessionId": header.id})
@@ -102,7 +102,7 @@ async def _resume_session(runtime: Runtime, header: Header, params: Json, as_jso
 
 async def _resume_run(runtime: Runtime, run: Run, params: Json, as_json: bool) -> bool:
     parent = runtime.services.sessions.header(run.parent_id)
-    runtime.services.models.check(parent.model)
+    _check_model(runtime, parent)
     async with attended(runtime) as progress:
         await _begin(runtime, progress, f"Run {run.id}", parent)
         await runtime.call("workflow/resume", params | {"runId": run.id})
@@ -122,6 +122,12 @@ async def _start_under(runtime: Runtime, operation: str, params: Json, root: Jso
         if parent_id:
             await runtime.control.delete(SessionRef(parent_id))
         raise
+
+
+def _check_model(runtime: Runtime, header: Header) -> None:
+    """Bad config is refused before anything changes, unless another process would ask the model."""
+    if header.provider in OWN_PROVIDERS and not _runs_elsewhere(runtime, header):
+        runtime.services.models.check(header.model)
 
 
 def _runs_elsewhere(runtime: Runtime, header: Header) -> bool:
