@@ -59,7 +59,7 @@ async def test_nested_workflows_share_the_caps_and_do_not_deadlock(machine, edit
 
     assert (await finish(editor, script))["value"] == [f"re: leaf {n}" for n in range(20)]
     capped = await finish(editor, script, maxTotalAgents=5)
-    assert "leaf, line 1: This is agent 6" in capped["error"]
+    assert "leaf, line 1: This is one agent too many" in capped["error"]
     endless = await finish(editor, 'await workflow("endless")')
     assert "endless, line 2: Workflows nest at most 3 deep" in endless["error"]
     assert processes(editor) == []

@@ -41,7 +41,7 @@ class Agents:
         if self._called > self._most:
             raise Refusal(
                 Code.LIMIT_EXCEEDED,
-                f"This is agent {self._called:,}, and the run's limit is {self._most:,} "
+                f"This is one agent too many: the run's limit is {self._most:,} "
                 "(`maxTotalAgents`, `limits.max_total_agents`). Give each agent more of the work.",
             )
 

@@ -36,7 +36,7 @@ from cadre.workflows.script import Script, ScriptError
 from cadre.workflows.steps import Sent, Step
 from cadre.workflows.workspace import Workspace
 
-MOST_CALLS = 100_000
+MOST_CALLS = 50_000
 MOST_CHARACTERS = 256_000_000
 MOST_NESTING = 3
 NESTED_AT_ONCE = 16

@@ -39,7 +39,7 @@ MOST_MEGABYTES = 256
 MOST_CALLS_IN_A_STEP = 1024
 MOST_PRINTED = 50_000
 LIMITS = ResourceLimits(
-    max_turn_duration_secs=MOST_SECONDS, max_memory=MOST_MEGABYTES * 2**20, max_suspensions=300_000
+    max_turn_duration_secs=MOST_SECONDS, max_memory=MOST_MEGABYTES * 2**20, max_suspensions=150_000
 )
 ANSWERED_AT_ONCE = ("phase", "log", "progress")
 
