@@ -48,7 +48,8 @@ async def test_an_agent_edits_unsaved_text_even_while_the_user_types(machine, mo
         local client = edit('NOTES')
         press('A 🎉 typed<Esc>')
 
-        local apply, raced = client.handlers['workspace/applyEdit'], false
+        -- Neovim skips an edit that typing has overtaken, yet answers that it applied it.
+        local apply, raced = vim.lsp.handlers['workspace/applyEdit'], false
         client.handlers['workspace/applyEdit'] = function(...)
           if not raced then press('ggOmeanwhile<Esc>') end
           raced = true

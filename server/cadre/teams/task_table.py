@@ -7,7 +7,7 @@ from cadre.checkout.claims import Claims
 from cadre.store.database import Row
 from cadre.teams.graph import Graph, Snapshot, Terms
 from cadre.teams.roster import Actor, Roster
-from cadre.wire.codec import camel
+from cadre.wire.stored import pack, unpack
 
 OPEN = "status IN ('pending', 'in_progress')"
 
@@ -47,7 +47,7 @@ class TaskTable:
             "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8) ON CONFLICT DO UPDATE "
             "SET revision = ?3, status = ?4, owner = ?5, terms = ?6, clock = ?7, changed_by = ?8",
             *(actor.team_id, task.id, task.revision, task.status, task.owner),
-            *(camel.dumps(task.terms), self._clock(actor.team_id) + 1, actor.signature),
+            *(pack(task.terms), self._clock(actor.team_id) + 1, actor.signature),
         )
         if actor.call:
             sql = "INSERT INTO task_calls (session_id, key, task_id) VALUES (?, ?, ?)"
@@ -98,4 +98,4 @@ def _snapshot(row: Row) -> Snapshot:
 
 @lru_cache(maxsize=1024)
 def _terms(text: str) -> Terms:
-    return camel.loads(text, Terms)
+    return unpack(text, Terms)
