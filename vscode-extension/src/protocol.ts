@@ -107,6 +107,8 @@ export interface Requests {
   "task/create": { params: CreateTask; result: Task };
   /** Changes a task with the lead's authority. Completing it runs its `verify` first. */
   "task/update": { params: UpdateTask; result: Task };
+  /** Lists the MCP servers of the config and the workspace, each with its state. */
+  "mcp/list": { params: ListMcpServers; result: McpServerList };
   /** Lists the files that an agent has changed. */
   "changes/list": { params: OfSession; result: ChangeList };
   /** Lists the agents that have changed files themselves. */
@@ -445,6 +447,11 @@ export interface ListJobs {
   parentId?: string;
 }
 
+export interface ListMcpServers {
+  /** First start those that need no more approval, to check them. */
+  start?: boolean;
+}
+
 export interface ListModels {
   endpoint: string;
 }
@@ -481,6 +488,23 @@ export interface Mail {
 export interface MailReceipt {
   messageId: string;
   status: "queued" | "delivered";
+}
+
+export interface McpServerInfo {
+  name: string;
+  /** `config`, `.mcp.json` or `.vscode/mcp.json`. */
+  source: string;
+  state: "needs-approval" | "denied" | "idle" | "starting" | "running" | "failed";
+  /** Why it is not available, and the fix. */
+  problem?: string;
+  /** As models see them, once it has started. */
+  tools: string[];
+}
+
+export interface McpServerList {
+  servers: McpServerInfo[];
+  /** In the workspace's files, each as `FILE:LINE: message`. */
+  errors: string[];
 }
 
 export interface Member {

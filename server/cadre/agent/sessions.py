@@ -125,6 +125,8 @@ class Sessions:
                 *(usage.input_tokens, usage.cached_tokens, usage.output_tokens, usage.usd, id),
             )
             self._store.touch("session", id)
+        for run in header.runs:
+            self._store.touch("run", run)
 
     def delete(self, header: Header) -> None:
         """Removes a subtree. What other tables keep for it follows by their foreign keys."""

@@ -70,6 +70,7 @@ def operations_of(runtime: "Runtime") -> dict[str, Operation]:
         "model/list": runtime.choices.list_models,
         **runtime.workflows.operations(),
         **runtime.teams.operations(),
+        **runtime.mcp.operations(),
         **runtime.checkout.operations(),
     }
     return {name: Operation(method) for name, method in methods.items()}

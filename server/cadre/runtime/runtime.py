@@ -33,8 +33,10 @@ from cadre.runtime.retention import Retention
 from cadre.runtime.transcripts import Transcripts
 from cadre.teams.teams import Teams
 from cadre.tools.approvals import Approvals
+from cadre.tools.mcp.servers import Mcp
 from cadre.tools.search import Search
 from cadre.tools.shell import Shell
+from cadre.tools.tool import Caller
 from cadre.wire.fields import Json
 from cadre.workflows.workflows import Workflows
 
@@ -47,6 +49,7 @@ class Runtime:
     """Making one touches nothing. Reads work at once; anything that starts work needs `run`."""
 
     def __init__(self, root: Path, overrides: Json = None) -> None:
+        self.on_warning: Callable[[str], None] = logger.warning
         self.settings = settings = Settings(overrides)
         self.access = access = Access(root, settings)
         self.services = services = services_for(access, settings)
@@ -60,6 +63,7 @@ class Runtime:
         self.places = Places(services, checkout, self.approvals, shell, search)
 
         self.live = live = Live(store, services.holds)
+        self.mcp = Mcp(access, settings, self.approvals, self._warn, checkout.command)
         self.providers = providers = Providers(services, self._preset, checkout, self.approvals)
         self.activations = activations = Activations(services, live, providers)
         self.gate = gate = Gate(services, providers, activations, checkout.claims)
@@ -94,6 +98,7 @@ class Runtime:
         try:
             async with anyio.create_task_group() as background:
                 background.start_soon(self._warm_up)
+                background.start_soon(self.mcp.run)
                 background.start_soon(persist, self.checkout.run)
                 background.start_soon(persist, self._board.run)
                 background.start_soon(persist, self.transcripts.run)
@@ -127,14 +132,23 @@ class Runtime:
         raise failure
 
     async def _preset(self, header: Header) -> Preset:
-        place = await self.places.of(header)
+        place, may_ask = await self.places.of(header), header.lifecycle == "root"
         tools = [
-            *place.tools(may_ask=header.lifecycle == "root"),
+            *place.tools(may_ask),
             *self._delegating.for_session(header),
             *self.workflows.tools_for(header),
             *self.teams.tools_for(header),
         ]
+        # MCP servers work in the main checkout, and are started only for those who can use them.
+        allowed = header.tool_filter.allow
+        wanted = allowed is None or any(name.startswith(("mcp__", "*")) for name in allowed)
+        if wanted and place.access is self.access:
+            sandbox = self.services.permissions.sandbox(header)
+            tools += await self.mcp.tools_for(Caller(header.writer, sandbox, may_ask))
         return Preset(system_text(place.access), tools)
+
+    def _warn(self, message: str) -> None:
+        self.on_warning(message)
 
     def _tell(self, session_id: str, message_id: str, text: str) -> None:
         if header := self.services.sessions.find(session_id):
