@@ -27,11 +27,22 @@ class Agent:
 
     def __init__(self, services: Services, tool_set: ToolSet, header: Header) -> None:
         self._services, self._tool_set, self._id = services, tool_set, header.id
+        self._structured = header.output_schema is not None
         self._history = History(header, services.log, services.sessions)
 
     @property
     def unfinished(self) -> bool:
         return self._history.unfinished
+
+    @property
+    def finished(self) -> Outcome | None:
+        """The outcome of the open turn, if the log shows that it is over."""
+        answer = self._answer
+        if answer and answer.finish != "completed":
+            return Outcome(answer.finish, answer.text, error=STOPPED_SHORT[answer.finish])
+        if self._structured:
+            return structured.verdict(self._history.turn)
+        return Outcome("completed", answer.text) if answer else None
 
     async def turn(self) -> Outcome:
         try:
@@ -60,7 +71,7 @@ class Agent:
         if history.open_step:
             await self._step_run(prompt).recover()
 
-        while not (outcome := await self._verdict(prompt.header)):
+        while not (outcome := self.finished):
             await self._take_input(new_turn=False)
             prompt = await self._prompt(prompt)
             await prompt.ask()
@@ -68,25 +79,18 @@ class Agent:
                 await self._step_run(prompt).run()
         return outcome
 
-    async def _verdict(self, header: Header) -> Outcome | None:
-        """The turn's outcome, if it is over."""
-        turn = self._history.turn
-        answer = turn[-1] if turn and isinstance(turn[-1], ReplyEvent) else None
-        if answer and answer.finish != "completed":
-            return Outcome(answer.finish, answer.text, error=STOPPED_SHORT[answer.finish])
-        if header.output_schema is None:
-            return Outcome("completed", answer.text) if answer else None
-
-        outcome = structured.verdict(turn)
-        if answer and not outcome:
-            async with self._services.store.transaction():
-                self._history.record(NoticeEvent(new_id(), structured.REMINDER))
-        return outcome
+    @property
+    def _answer(self) -> ReplyEvent | None:
+        """The turn's last event, if that is a reply without calls."""
+        last = self._history.turn[-1] if self._history.turn else None
+        return last if isinstance(last, ReplyEvent) and not last.calls else None
 
     async def _take_input(self, new_turn: bool) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()
-        if new_turn or self._services.inbox.has_steering(self._id):
+        if new_turn or self._answer or self._services.inbox.has_steering(self._id):
             async with self._services.store.transaction():
+                if self._answer:  # It did not end the turn, so a structured result is still due.
+                    self._history.record(NoticeEvent(new_id(), structured.REMINDER))
                 inputs = self._services.inbox.take(self._id, new_turn)
                 setup = self._history.setup
                 most = room(setup.window if setup else MOST_FOR_ONE, len(inputs))
