@@ -186,3 +186,17 @@ async def test_a_proxy_is_used_for_all_but_loopback(model, start, heard, monkeyp
 
         remote = await start("chat", endpoint={"base_url": "http://model.invalid/v1"})
         assert (await remote.ask(heard)).text == "By proxy."
+
+
+async def test_a_request_that_alone_keeps_failing_is_no_outage(model, start, heard, waits):
+    second_attempt = Gate(Fail(500, in_stream=True))
+    model.script("GO", Fail(500, then=second_attempt))
+    model.script("OTHER", "Fine.")
+    doomed = asyncio.ensure_future(error_of(await start("chat"), heard))
+    await second_attempt.reached()
+
+    await (await start("chat", Said("OTHER"))).ask(heard)
+    second_attempt.open()
+
+    assert (await doomed).fault == "rejected"
+    assert (await error_of(await start("chat"), heard)).fault == "outage"

@@ -46,6 +46,7 @@ NO_CREDIT = Cause("outage", "has no credit left for you", "Add credit, or choose
 OVERFLOW = Cause("overflow", "cannot fit the prompt in the model's window", SMALLER)
 UNKNOWN = Cause("rejected", "has no such model or path", "Check the model's name and `base_url`.")
 REJECTED = Cause("rejected", "refused the request", "Check the model, `effort` and `max_tokens`.")
+CHOKED = Cause("rejected", "serves others, but keeps failing on this request", "Reword it.")
 TOO_LONG = Cause("rejected", "sent a reply that is too long", "Set `max_tokens` to end it sooner.")
 
 # Statuses are used loosely, and errors inside a stream have none, so the body is asked first.

@@ -1,5 +1,6 @@
 """One model, and the asking of it: attempts, retries and what they cost."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -13,7 +14,7 @@ from cadre.models.body import Body, Setup
 from cadre.models.chat import ChatBody
 from cadre.models.draft import BYTES_A_TOKEN, Draft
 from cadre.models.events import EventReader
-from cadre.models.failures import CUT, OVERFLOW, Cause, Failure
+from cadre.models.failures import BROKEN, CHOKED, CUT, OVERFLOW, Cause, Failure
 from cadre.models.messages import Conversation, Listener, Message, Reply, ToolSpec, Usage
 from cadre.models.prices import USUAL_WINDOW, Terms, Tokens
 from cadre.models.responses import ResponsesBody
@@ -39,6 +40,8 @@ class Model:
         self.terms = terms
         self.transport = transport
         self.warming = Warming()
+        self.last_served = -math.inf
+        """When the latest request that succeeded was sent."""
 
     def conversation(
         self,
@@ -79,15 +82,21 @@ class _Conversation:
             detail = f"it would drop all but {self._model.context_window:,} tokens"
             raise Failure(OVERFLOW, detail).final(self._server)
 
-        retries = Counter[Cause]()
+        retries, first_failure = Counter[Cause](), math.inf
         while True:
             await self._honour_pause(listener)
             try:
-                return await self._attempt(listener)
+                sent = time.monotonic()
+                reply = await self._attempt(listener)
+                self._model.last_served = max(self._model.last_served, sent)
+                return reply
             except Failure as failure:
+                first_failure = min(first_failure, time.monotonic())
                 wait = failure.wait(retries[failure.cause])
                 retries[failure.cause] += 1
                 if wait is None:
+                    if failure.cause == BROKEN and self._model.last_served > first_failure:
+                        failure.cause = CHOKED
                     raise failure.final(self._server) from None
                 listener.retrying(failure.describe(self._server))
             await anyio.sleep(wait)
