@@ -98,11 +98,17 @@ else:
                         return code if code >= 0 else 128 - code
             return 128 + received
         finally:
-            sweep(child)
+            # Enough for an agent to save its conversation, or for git to remove its lock files.
+            sweep(child, patience=1 if relay else 0.005)
 
-    def sweep(group: int) -> None:
-        if send(-group, signal.SIGTERM):
-            time.sleep(0.005)  # Enough for git to remove its lock files.
+    def sweep(group: int, patience: float) -> None:
+        deadline = time.monotonic() + patience
+        alive = send(-group, signal.SIGTERM)
+        while alive and time.monotonic() < deadline:
+            time.sleep(0.005)
+            reap()
+            alive = send(-group, 0)
+        if alive:
             send(-group, signal.SIGKILL)
 
         if sys.platform == "linux":
@@ -115,12 +121,18 @@ else:
                 if f"{MARK}=" in line:
                     send(int(line.split()[0]), signal.SIGKILL)
 
-    def children() -> list[int]:
+    def reap() -> bool:
+        """Whether any child is left."""
         try:
-            os.waitpid(-1, os.WNOHANG)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
         except ChildProcessError:
-            return []
-        return [int(name) for name in os.listdir("/proc") if name.isdigit() and is_child(name)]
+            return False
+        return True
+
+    def children() -> list[int]:
+        names = os.listdir("/proc") if reap() else ()
+        return [int(name) for name in names if name.isdigit() and is_child(name)]
 
     def is_child(pid: str) -> bool:
         try:

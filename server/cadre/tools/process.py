@@ -16,6 +16,8 @@ from cadre.errors import Code, Refusal
 
 GRACE = 0.5
 """Seconds to wait for a process, or for its pipe, that should be gone already."""
+KEEPER_GRACE = 5
+"""Killed before it has swept, the keeper would leave processes behind."""
 
 
 def script(file: Path) -> list[str]:
@@ -71,7 +73,7 @@ async def _running(
     try:
         yield process
     finally:
-        with anyio.move_on_after(GRACE, shield=True):
+        with anyio.move_on_after(KEEPER_GRACE if kept else GRACE, shield=True):
             async with process:
                 _end(process, kept)
 
