@@ -1,11 +1,36 @@
 """The `[providers.NAME]` tables: external agents."""
 
-from typing import Literal
+from typing import Annotated, TypeAlias
 
-from attrs import frozen
+from attrs import Factory, frozen
+
+from cadre.wire.fields import Name, Within
+
+BUILT_IN_TYPES = ("acp", "claude-sdk")
+ENTRY_POINTS = "cadre.providers"
+
+Seconds: TypeAlias = Annotated[float, Within(0.1, 86_400)]
 
 
 @frozen
 class ExternalAgent:
-    type: Literal["acp", "claude-sdk"]
+    type: Name
+    """A built-in type, or the name of another package's entry point."""
     command: tuple[str, ...] = ()
+    description: Name | None = None
+    env: dict[str, str] = Factory(dict)
+    pass_env: tuple[Name, ...] = ()
+    """Variables of the server's that it gets although they look like secrets."""
+    start_timeout: Seconds = 30
+    idle_timeout: Seconds = 900
+
+    def __attrs_post_init__(self) -> None:
+        if self.type == "acp" and not self.command:
+            raise ValueError('needs `command`, such as ["opencode", "acp"]')
+        if self.type not in BUILT_IN_TYPES:
+            from importlib.metadata import entry_points
+
+            added = entry_points(group=ENTRY_POINTS).names
+            if self.type not in added:
+                known = ", ".join([*BUILT_IN_TYPES, *sorted(added)])
+                raise ValueError(f"has the unknown `type` {self.type}. The types are {known}")

@@ -1,6 +1,6 @@
 """The named ways to run a child, and what each is able to do."""
 
-from typing import Literal, Protocol, TypeAlias, get_args
+from typing import Annotated, Literal, Protocol, TypeAlias, get_args
 
 from attrs import evolve, frozen
 
@@ -22,6 +22,10 @@ class Worker(Protocol):
     def unfinished(self) -> bool:
         """Whether it has a turn to go on with, even without new input."""
 
+    @property
+    def finished(self) -> Outcome | None:
+        """The outcome of its open turn, if the log shows that the turn is over already."""
+
     async def turn(self) -> Outcome:
         """Takes its input from the inbox. A failure is an outcome."""
 
@@ -35,6 +39,9 @@ class Provider(Protocol):
 
     @property
     def capabilities(self) -> tuple[Capability, ...]: ...
+
+    @property
+    def outside(self) -> tuple[str, ...]: ...
 
     def prepare(self, child: Header, parent: Header) -> Header:
         """Completes or refuses a child that does not exist yet, inside a transaction."""
@@ -51,6 +58,7 @@ class InProcess:
     description: str
     forks: bool
     capabilities: tuple[Capability, ...] = get_args(Capability)
+    outside: tuple[str, ...] = ()
 
     def prepare(self, child: Header, parent: Header) -> Header:
         last = self.services.log.latest(parent.id, "setup")
@@ -80,30 +88,51 @@ class ProviderInfo:
     external: bool
     description: str
     capabilities: tuple[Capability, ...]
+    outside: Annotated[
+        tuple[str, ...], "A sentence for each guarantee that does not hold. Show them in a picker."
+    ]
 
 
 class Providers:
+    """Cadre's own two, and the external agents that the config names now."""
+
     def __init__(
         self, services: Services, tool_set: ToolSet, checkout: Checkout, approvals: Approvals
     ) -> None:
-        self._named: dict[str, Provider] = {
+        self._services, self._checkout, self._approvals = services, checkout, approvals
+        self._own: dict[str, Provider] = {
             "spawn": InProcess(services, tool_set, "Starts with no history.", forks=False),
             "fork": InProcess(services, tool_set, "Knows its parent's conversation.", forks=True),
         }
 
     def all(self) -> tuple[ProviderInfo, ...]:
-        return tuple(
-            ProviderInfo(
-                name,
-                not isinstance(provider, InProcess),
-                provider.description,
-                provider.capabilities,
-            )
-            for name, provider in self._named.items()
-        )
+        return tuple(map(self._describe, self._names()))
 
     def get(self, name: str) -> Provider:
-        if name not in self._named:
-            known = ", ".join(self._named)
+        if name not in self._names():
+            self._services.settings.current()  # A mistake in its table is the likelier cause.
+            known = ", ".join(self._names())
             raise Refusal(Code.NOT_FOUND, f"There is no provider `{name}`. Known: {known}.")
-        return self._named[name]
+        return self._find(name)
+
+    def open(self, header: Header) -> Worker:
+        """Works even if the session's provider has left the config. Its turn then says so."""
+        return self._find(header.provider).open(header)
+
+    def _names(self) -> list[str]:
+        return list(self._own | self._services.settings.last_good().providers)
+
+    def _find(self, name: str) -> Provider:
+        if name in self._own:
+            return self._own[name]
+        from cadre.delegation.external.provider import External
+
+        return External(name, self._services, self._checkout, self._approvals)
+
+    def _describe(self, name: str) -> ProviderInfo:
+        provider, external = self._find(name), name not in self._own
+        try:
+            details = provider.description, provider.capabilities, provider.outside
+        except Refusal as refusal:
+            details = refusal.message, (), ()
+        return ProviderInfo(name, external, *details)

@@ -67,13 +67,13 @@ def _listed(route: Route) -> Terms:
 
     for address in addresses:
         try:
-            return _look_up(route.model, address)
+            return look_up(route.model, address)
         except LookupError:
             continue
     return Terms()
 
 
-def _look_up(name: str, address: str | None) -> Terms:
+def look_up(name: str, address: str | None) -> Terms:
     import genai_prices
 
     listing = genai_prices.calc_price(genai_prices.Usage(), name, provider_api_url=address)

@@ -1,6 +1,7 @@
 """The server's side of Anthropic Messages."""
 
 import json
+import uuid
 
 from tests.support.model.requests import Message, require, text_of
 from tests.support.model.steps import Call, Fail, pieces
@@ -37,6 +38,8 @@ def read(body, headers):
             blocks = [{"type": "text", "text": blocks}]
         if item["role"] == "assistant":
             messages.append(_read_reply(blocks))
+        elif item["role"] == "system":  # Claude Code sends these, as a beta feature.
+            require("anthropic-beta" in headers, "unknown role system")
         else:
             require(item["role"] == "user", f"unknown role {item['role']}")
             calls = messages[-1].calls if messages else []
@@ -69,8 +72,14 @@ def _read_reply(blocks):
 
 
 def stream(request, reply, usage):
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "content": []}
-    message |= {"model": request.body["model"], "stop_reason": None, "stop_sequence": None}
+    # Claude Code merges replies that have the same id.
+    message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
+    message |= {
+        "content": [],
+        "model": request.body["model"],
+        "stop_reason": None,
+        "stop_sequence": None,
+    }
     if usage:
         message["usage"] = {
             "input_tokens": usage.input - usage.cached,
