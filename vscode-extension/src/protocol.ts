@@ -46,7 +46,7 @@ export interface Requests {
   /** Renames a session, or changes its model, effort or team from its next step on. */
   "session/configure": { params: Configure; result: Session };
   /** Stops a session's subtree, and removes everything that is stored for it. */
-  "session/delete": { params: SessionRef; result: null };
+  "session/delete": { params: DeleteSession; result: null };
   /** Streams a session's output from now on. Read what came before with `session/events`. */
   "session/watch": { params: SessionRef; result: null };
   /** Stops streaming a session's output. */
@@ -73,7 +73,7 @@ export interface Requests {
   "approval/answer": { params: AnswerApproval; result: null };
   /** Says which model is set, and which endpoints, providers and agents there are. */
   "workspace/describe": { params: Describe; result: WorkspaceInfo };
-  /** Deletes roots whose whole tree finished long ago. */
+  /** Deletes roots whose whole tree finished long ago, and idle worktrees with nothing to apply. */
   "workspace/gc": { params: Collect; result: Collected };
   /** Asks an endpoint for its models. */
   "model/list": { params: ListModels; result: ModelList };
@@ -118,12 +118,18 @@ export interface Requests {
   /** Gives a file's text without and with an agent's changes, for a diff editor. */
   "changes/texts": { params: OfFile; result: FileTexts };
   /** Says which files a revert would restore and which conflict, and writes nothing. */
-  "changes/planRevert": { params: Selection; result: RevertPlan };
+  "changes/planRevert": { params: Selection; result: MergePlan };
   /** Takes an agent's changes back and keeps everyone else's. */
-  "changes/revert": { params: RevertChanges; result: Reverted };
+  "changes/revert": { params: MergeChanges; result: Merged };
   /** Brings back what the last revert of this agent's changes took away. */
-  "changes/undoRevert": { params: UndoRevert; result: Reverted };
-  /** Gives the sides of a revert that conflicts, for merging by hand. */
+  "changes/undoRevert": { params: UndoRevert; result: Merged };
+  /** Says which files an apply would change and which conflict, and writes nothing. */
+  "changes/planApply": { params: Selection; result: MergePlan };
+  /** Merges what waits in a session's worktree into the checkout. */
+  "changes/apply": { params: MergeChanges; result: Merged };
+  /** Gives up changes that wait in a session's worktree, such as those merged by hand. */
+  "changes/discard": { params: Selection; result: Merged };
+  /** Gives the sides of a revert or an apply that conflicts, for merging by hand. */
   "changes/mergeView": { params: OfFile; result: MergeView };
   /** Lists the live claims of every agent in the workspace. */
   "claim/list": { params: NoParams; result: ClaimList };
@@ -132,7 +138,7 @@ export interface Requests {
   /** Shows what the writer that a finding is about did to its file. */
   "finding/diff": { params: OfFinding; result: Diff };
   /** Takes back what the writer that a finding is about did to its file. */
-  "finding/revert": { params: RevertFinding; result: Reverted };
+  "finding/revert": { params: RevertFinding; result: Merged };
   /** Gives the sides of a finding's revert that conflicts, for merging by hand. */
   "finding/mergeView": { params: OfFinding; result: MergeView };
   /** Hides a finding: one about a change for good, one about claims while they last. */
@@ -153,6 +159,8 @@ export interface AgentWithChanges {
   sessionId: string;
   label: string;
   files: number;
+  /** How many of them wait in its worktree. */
+  unapplied?: number;
 }
 
 export interface AgentsWithChanges {
@@ -209,6 +217,8 @@ export interface ChangeList {
   /** What someone else may have done. */
   uncertain?: UncertainFile[];
   canUndoRevert?: boolean;
+  /** This is what waits in the session's worktree, and only that. */
+  unapplied?: boolean;
 }
 
 export interface ChangedFile {
@@ -243,6 +253,8 @@ export interface Collected {
   /** The roots that were deleted, or would be. */
   sessions: string[];
   freedBytes: number;
+  /** The folders that hold unapplied changes. */
+  keptWorktrees: string[];
 }
 
 /** From here on the model sees a summary in place of the events before `keepFrom`. */
@@ -333,6 +345,14 @@ export interface Delegation {
   /** The parent's mode, or a narrower one. */
   sandbox?: "read-only" | "workspace-write" | "full-access";
   budget?: Budget;
+  /** Its changes then wait for `changes/apply`. */
+  isolation?: "worktree";
+}
+
+export interface DeleteSession {
+  sessionId: string;
+  /** Delete it even with changes that wait in a worktree. */
+  discard?: boolean;
 }
 
 export type Describe = Record<string, never>;
@@ -357,6 +377,8 @@ export interface DidChange {
 
 export interface Diff {
   diff: string;
+  /** This is what waits in the session's worktree, and only that. */
+  unapplied?: boolean;
 }
 
 /** The end of a turn. */
@@ -392,6 +414,8 @@ export interface FileTexts {
   before?: string;
   /** Absent if the agent deleted it. */
   after?: string;
+  /** This is what waits in the session's worktree, and only that. */
+  unapplied?: boolean;
 }
 
 export interface Finding {
@@ -514,14 +538,39 @@ export interface Member {
   stopReason?: "completed" | "max-tokens" | "refusal" | "cancelled" | "budget" | "error";
 }
 
+export interface MergeChanges {
+  sessionId: string;
+  /** Only these files or folders. Naming one also takes in its changes of uncertain authorship. */
+  paths?: string[];
+  /** Leave out the files that conflict, instead of refusing. */
+  cleanOnly?: boolean;
+  /** Go on without asking, even on another branch. */
+  confirmed?: boolean;
+}
+
+export interface MergePlan {
+  clean: string[];
+  conflicts: string[];
+  /** What cannot be written. */
+  skipped: Skipped[];
+}
+
 export interface MergeView {
-  /** The file as the agent left it. */
+  /** The file as the agent left it; or, if unapplied, as it found it. */
   base: string;
   current: string;
-  /** The base without the agent's changes. */
+  /** The base without the agent's changes; or, if unapplied, with. */
   incoming: string;
-  /** The revert, with conflict markers. */
+  /** The result, with conflict markers. */
   merged: string;
+  /** This is what waits in the session's worktree, and only that. */
+  unapplied?: boolean;
+}
+
+export interface Merged {
+  paths: string[];
+  /** What was left as it is. */
+  skipped?: Skipped[];
 }
 
 /** What the user or another agent wrote. */
@@ -653,33 +702,10 @@ export interface ResumeRun {
   confirmBranch?: boolean;
 }
 
-export interface RevertChanges {
-  sessionId: string;
-  /** Only these files or folders. Naming one also takes in its changes of uncertain authorship. */
-  paths?: string[];
-  /** Leave out the files that conflict, instead of refusing. */
-  cleanOnly?: boolean;
-  /** Go on without asking, even on another branch. */
-  confirmed?: boolean;
-}
-
 export interface RevertFinding {
   id: string;
   /** Go on without asking, even on another branch. */
   confirmed?: boolean;
-}
-
-export interface RevertPlan {
-  clean: string[];
-  conflicts: string[];
-  /** What cannot be restored. */
-  skipped: Skipped[];
-}
-
-export interface Reverted {
-  paths: string[];
-  /** What could not be restored. */
-  skipped?: Skipped[];
 }
 
 export interface Run {
@@ -839,6 +865,9 @@ export interface Session {
   agent?: string;
   sandbox: "read-only" | "workspace-write" | "full-access";
   writeScopes: string[];
+  isolation?: "worktree";
+  /** The folder. It goes once nothing waits there to be applied. */
+  worktree?: string;
   /** It leads a team, or is a teammate. */
   team: boolean;
   /** The workflow run that it works for. */
@@ -1035,4 +1064,5 @@ export interface Writer {
   sessionId: string;
   label: string;
   path: string;
+  isolated: boolean;
 }

@@ -10,6 +10,7 @@ from cadre.store.holds import lineage
 from cadre.wire.fields import Json
 
 Lifecycle: TypeAlias = Literal["root", "one-shot", "job", "continuable"]
+Isolation: TypeAlias = Literal["worktree"]
 Starter: TypeAlias = Literal["user", "agent"]
 
 OWN_PROVIDERS = ("spawn", "fork")
@@ -75,6 +76,8 @@ class Header:
     phase: str | None = None
     team: bool = False
     """Whether it leads a team, or is a teammate."""
+    worktree: str | None = None
+    """The session in whose worktree it works: itself, or an ancestor."""
 
     @property
     def id(self) -> str:
@@ -94,7 +97,7 @@ class Header:
 
     @property
     def writer(self) -> Writer:
-        return Writer(self.id, self.label, self.path)
+        return Writer(self.id, self.label, self.path, isolated=bool(self.worktree))
 
     @property
     def answers_once(self) -> bool:

@@ -7,11 +7,12 @@ from attrs import evolve, frozen
 
 from cadre.agent.budgets import Allowance
 from cadre.agent.events import Input, Outcome, ReplyEvent, StopReason
-from cadre.agent.header import Lifecycle
+from cadre.agent.header import Isolation, Lifecycle
 from cadre.agent.log import END_OF_LOG, Entry
 from cadre.agent.overflow import stored_text
 from cadre.agent.services import Services
 from cadre.agent.sessions import not_found, parse_header
+from cadre.checkout.worktrees.folders import folder_of
 from cadre.config.keys import SandboxMode
 from cadre.errors import Code, Refusal
 from cadre.models.messages import Usage
@@ -53,6 +54,8 @@ class Session:
     agent: str | None
     sandbox: SandboxMode
     write_scopes: tuple[str, ...]
+    isolation: Isolation | None
+    worktree: Annotated[str | None, "The folder. It goes once nothing waits there to be applied."]
     team: Annotated[bool, "It leads a team, or is a teammate."]
     run_id: Annotated[str | None, "The workflow run that it works for."]
     phase: str | None
@@ -177,6 +180,7 @@ class Views:
         outcome = unpack(row["outcome"], Outcome) if ended else None
         cut = bool(outcome and not whole and len(outcome.output) > PREVIEW)
         draft = self._services.drafts.open.get(row["id"])
+        worktree = header.worktree and folder_of(self._services.access.root, header.worktree)
         return Session(
             id=row["id"],
             parent_id=row["parent_id"],
@@ -200,6 +204,8 @@ class Views:
             agent=header.agent,
             sandbox=header.sandbox,
             write_scopes=header.write_scopes,
+            isolation="worktree" if worktree else None,
+            worktree=str(worktree) if worktree else None,
             team=header.team,
             run_id=header.runs[-1] if header.runs else None,
             phase=header.phase,

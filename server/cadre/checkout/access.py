@@ -38,8 +38,21 @@ GIT_NEEDS = ("HOME", "USERPROFILE", "SYSTEMROOT", "XDG_CONFIG_HOME", "GIT_CONFIG
 class Access:
     def __init__(self, root: Path, settings: Settings) -> None:
         self.root = real(root)
+        self.origin: Access | None = None
+        """In one of Cadre's worktrees, the main checkout."""
+        self.worktree: Path | None = None
+        """And that worktree's top folder."""
         self._settings = settings
         self._git: GitLayout | None = None
+
+    def at(self, root: Path) -> "Access":
+        return Access(root, self._settings)
+
+    def in_worktree(self, folder: Path) -> "Access":
+        """The workspace's counterpart in a worktree of its repository."""
+        access = self.at(folder / self.root.relative_to(self.git().top or self.root))
+        access.origin, access.worktree = self, folder
+        return access
 
     def resolve(self, given: str, *, write: bool = False, anywhere: bool = False) -> Path:
         """The real path that a tool may use. `anywhere` is for `full-access` sessions."""
@@ -48,7 +61,8 @@ class Access:
 
         named = self.root / (os.path.expanduser(given) if given[:2] in ("~", "~/") else given)
         path = real(named)
-        if not anywhere and not path.is_relative_to(self.root):
+        in_origin = self.origin and path.is_relative_to(self.origin.root)
+        if (in_origin or not anywhere) and not path.is_relative_to(self.root):
             raise Refusal(
                 Code.UNAUTHORIZED,
                 f"{given} leads outside the workspace. Use a path inside {self.root}.",
@@ -87,6 +101,8 @@ class Access:
 
     def program(self, name: str) -> str | None:
         """Finds a program to run outside the sandbox, so never one that an agent could write."""
+        if self.origin:  # No folder of the PATH can be in a worktree, which is newer than it.
+            return self.origin.program(name)
         folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
         for folder in folders:
             found = shutil.which(os.path.join(folder, name))

@@ -11,7 +11,7 @@ from attrs import frozen
 
 from cadre.checkout.disk import Version
 from cadre.store.database import Store
-from cadre.wire.codec import dumps
+from cadre.wire.stored import pack
 
 LARGEST_COPY = 2**20
 PAGE = 2000
@@ -55,7 +55,7 @@ class Baseline:
         rows = self._store.rows(
             "SELECT file, seq, stamp, digest, mode, iif(?, content, NULL) FROM baseline "
             "WHERE file IN (SELECT value FROM json_each(?))",
-            *(content, dumps(list(files))),
+            *(content, pack(list(files))),
         )
         return {file: Entry(seq, stamp, Version(*version)) for file, seq, stamp, *version in rows}
 

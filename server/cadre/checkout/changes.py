@@ -1,116 +1,41 @@
 """The operations on an agent's changes. Those of the agents below it count as its own."""
 
-import posixpath
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Annotated
 
 from anyio.to_thread import run_sync
-from attrs import evolve, frozen
+from attrs import evolve
 
-from cadre.checkout import disk
 from cadre.checkout.claims import NoParams
 from cadre.checkout.disk import Version, content_of
 from cadre.checkout.ledger import Change, Ledger, by_file
 from cadre.checkout.merge import Step, undo, with_markers
+from cadre.checkout.merges import Merged, MergePlan, Skipped
 from cadre.checkout.patch import count_lines, patch
-from cadre.checkout.reverts import Reverted, RevertPlan, Reverts, Skipped
+from cadre.checkout.protocol import (
+    AgentsWithChanges,
+    AgentWithChanges,
+    ChangedFile,
+    ChangeList,
+    Diff,
+    FileTexts,
+    MergeChanges,
+    MergeView,
+    OfFile,
+    OfSession,
+    Selection,
+    UncertainFile,
+    UndoRevert,
+)
+from cadre.checkout.reverts import Reverts
+from cadre.checkout.selection import Selector, name_in
 from cadre.checkout.text import decode
 from cadre.checkout.tracker import Tracker
+from cadre.checkout.worktrees.applies import Applies
+from cadre.checkout.worktrees.worktrees import Worktrees
 from cadre.checkout.writes import Writes
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
-from cadre.wire.fields import Name
-
-Paths = Annotated[
-    tuple[str, ...] | None,
-    "Only these files or folders. Naming one also takes in its changes of uncertain authorship.",
-]
-CleanOnly = Annotated[bool, "Leave out the files that conflict, instead of refusing."]
-Confirmed = Annotated[bool, "Go on without asking, even on another branch."]
-
-
-@frozen
-class OfSession:
-    session_id: Name
-
-
-@frozen
-class Selection:
-    session_id: Name
-    paths: Paths = None
-
-
-@frozen
-class OfFile:
-    session_id: Name
-    path: str
-
-
-@frozen
-class RevertChanges:
-    session_id: Name
-    paths: Paths = None
-    clean_only: CleanOnly = False
-    confirmed: Confirmed = False
-
-
-@frozen
-class UndoRevert:
-    session_id: Name
-    clean_only: CleanOnly = False
-    confirmed: Confirmed = False
-
-
-@frozen
-class ChangedFile:
-    path: str
-    added: int
-    removed: int
-
-
-@frozen
-class UncertainFile:
-    path: str
-    candidates: Annotated[str, "Who may have changed it, in words."]
-
-
-@frozen
-class ChangeList:
-    files: tuple[ChangedFile, ...]
-    uncertain: Annotated[tuple[UncertainFile, ...] | None, "What someone else may have done."]
-    can_undo_revert: bool | None
-
-
-@frozen
-class AgentWithChanges:
-    session_id: str
-    label: str
-    files: int
-
-
-@frozen
-class AgentsWithChanges:
-    agents: tuple[AgentWithChanges, ...]
-
-
-@frozen
-class Diff:
-    diff: str
-
-
-@frozen
-class FileTexts:
-    before: Annotated[str | None, "Absent if the agent created the file."]
-    after: Annotated[str | None, "Absent if the agent deleted it."]
-
-
-@frozen
-class MergeView:
-    base: Annotated[str, "The file as the agent left it."]
-    current: str
-    incoming: Annotated[str, "The base without the agent's changes."]
-    merged: Annotated[str, "The revert, with conflict markers."]
 
 
 class Changes:
@@ -122,6 +47,8 @@ class Changes:
         tracker: Tracker,
         writes: Writes,
         reverts: Reverts,
+        worktrees: Worktrees,
+        applies: Applies,
     ) -> None:
         self._root = root
         self._store = store
@@ -129,45 +56,57 @@ class Changes:
         self._tracker = tracker
         self._writes = writes
         self._reverts = reverts
+        self._worktrees = worktrees
+        self._applies = applies
 
     async def listing(self, params: OfSession) -> ChangeList:
         """Lists the files that an agent has changed."""
-        files = []
-        for file, own in by_file(await self.select(params.session_id)).items():
-            before, after = await self._net(own)
-            if before != after:
-                files.append(ChangedFile(file, *await run_sync(count_lines, before, after)))
-
-        can_undo = bool(self._ledger.last_revert(params.session_id))
+        id = params.session_id
+        pending = await self._pending(id, None)
+        steps = _each(pending) if pending else self._steps(await self.select(id))
+        files = [
+            ChangedFile(file, *await run_sync(count_lines, *step)) async for file, step in steps
+        ]
+        can_undo = bool(self._ledger.last_revert(id))
         return ChangeList(
-            tuple(files), self._uncertain(params.session_id) or None, can_undo or None
+            tuple(files), self._uncertain(id) or None, can_undo or None, bool(pending) or None
         )
 
     async def agents(self, params: NoParams) -> AgentsWithChanges:
         """Lists the agents that have changed files themselves."""
-        writers = [(author.agents[0], count) for author, count in self._ledger.writers()]
-        return AgentsWithChanges(
-            tuple(AgentWithChanges(w.session_id, w.label, n) for w, n in writers)
-        )
+        agents = {}
+        for author, count in self._ledger.writers():
+            id, label = author.agents[0].session_id, author.agents[0].label
+            agents[id] = AgentWithChanges(id, label, count, None)
+        for owner, files in await self._worktrees.waiting(""):
+            id, count = owner.session_id, len({*files, *self._ledger.touched_by(owner.path)})
+            agents[id] = AgentWithChanges(id, owner.label, count, len(files))
+        return AgentsWithChanges(tuple(agents.values()))
 
     async def diff(self, params: Selection) -> Diff:
         """Shows an agent's changes, and nobody else's, as a unified diff."""
+        if pending := await self._pending(params.session_id, params.paths):
+            return Diff(await _patches(_each(pending)), unapplied=True)
         return await self.diff_of(await self.select(params.session_id, params.paths))
 
     async def texts(self, params: OfFile) -> FileTexts:
         """Gives a file's text without and with an agent's changes, for a diff editor."""
-        before, after = await self._net(await self._one_file(params))
-        return FileTexts(_text(before), _text(after))
+        pending = await self._pending_file(params)
+        before, after = pending or await self._net(await self._one_file(params))
+        return FileTexts(_text(before), _text(after), bool(pending) or None)
 
     async def merge_view(self, params: OfFile) -> MergeView:
-        """Gives the sides of a revert that conflicts, for merging by hand."""
+        """Gives the sides of a revert or an apply that conflicts, for merging by hand."""
+        if pending := await self._pending_file(params):
+            view = await self._view(name_in(self._root, params.path), pending, "worktree")
+            return evolve(view, unapplied=True)
         return await self.merge_view_of(await self._one_file(params))
 
-    async def plan_revert(self, params: Selection) -> RevertPlan:
+    async def plan_revert(self, params: Selection) -> MergePlan:
         """Says which files a revert would restore and which conflict, and writes nothing."""
         return await self._reverts.plan(await self.select(params.session_id, params.paths))
 
-    async def revert(self, params: RevertChanges) -> Reverted:
+    async def revert(self, params: MergeChanges) -> Merged:
         """Takes an agent's changes back and keeps everyone else's."""
         id = params.session_id
         changes = await self.select(id, params.paths)
@@ -178,7 +117,7 @@ class Changes:
         ]
         return evolve(reverted, skipped=(*(reverted.skipped or ()), *doubts) or None)
 
-    async def undo_revert(self, params: UndoRevert) -> Reverted:
+    async def undo_revert(self, params: UndoRevert) -> Merged:
         """Brings back what the last revert of this agent's changes took away."""
         self._path(params.session_id)
         if not (changes := self._ledger.last_revert(params.session_id)):
@@ -186,6 +125,21 @@ class Changes:
         return await self._reverts.revert(
             changes, params.session_id, params.clean_only, params.confirmed
         )
+
+    async def plan_apply(self, params: Selection) -> MergePlan:
+        """Says which files an apply would change and which conflict, and writes nothing."""
+        selector = await self._unapplied(params.session_id, params.paths)
+        return await self._applies.plan(await self._applies.pending(params.session_id, selector))
+
+    async def apply(self, params: MergeChanges) -> Merged:
+        """Merges what waits in a session's worktree into the checkout."""
+        id, selector = params.session_id, await self._unapplied(params.session_id, params.paths)
+        return await self._applies.apply(id, selector, params.clean_only, params.confirmed)
+
+    async def discard(self, params: Selection) -> Merged:
+        """Gives up changes that wait in a session's worktree, such as those merged by hand."""
+        selector = await self._unapplied(params.session_id, params.paths)
+        return await self._applies.discard(params.session_id, selector)
 
     def reverted_in(self, file: str) -> str | None:
         """The session whose revert is the last thing that happened to this file."""
@@ -203,28 +157,48 @@ class Changes:
         if paths is None:
             return changes
 
-        wanted = {self._name(given): given for given in paths}
+        selector = Selector(self._root, paths)
         changes = sorted(changes + self._ledger.perhaps_within(path), key=lambda c: c.seq)
-        places = {change.file: _places(change.file) for change in changes}
-        for missing in wanted.keys() - set().union(*places.values()):
-            message = f"Session {session_id} has no changes in {wanted[missing]}. List its changes."
-            raise Refusal(Code.NOT_FOUND, message)
-        return [change for change in changes if not places[change.file].isdisjoint(wanted)]
+        selector.require_among((change.file for change in changes), session_id)
+        return [change for change in changes if selector.takes(change.file)]
 
     async def diff_of(self, changes: Sequence[Change]) -> Diff:
-        patches = []
-        for file, own in by_file(changes).items():
-            before, after = await self._net(own)
-            if before != after:
-                patches.append(await run_sync(patch, file, before, after))
-        return Diff("".join(patches))
+        return Diff(await _patches(self._steps(changes)))
 
     async def merge_view_of(self, changes: Sequence[Change]) -> MergeView:
         before, after = await self._net(changes)
-        current = await self._writes.current(changes[0].file)
-        sides = content_of(after), content_of(current), content_of(before)
-        merged = await run_sync(with_markers, *sides, f"without {changes[0].author.title}")
-        return MergeView(*(decode(content) for content in (*sides, merged)))
+        name = f"without {changes[0].author.title}"
+        return await self._view(changes[0].file, (after, before), name)
+
+    async def _view(self, file: str, step: Step, name: str) -> MergeView:
+        current = await self._writes.current(file)
+        sides = content_of(step[0]), content_of(current), content_of(step[1])
+        merged = await run_sync(with_markers, *sides, name)
+        base, now, incoming = map(decode, sides)
+        return MergeView(base, now, incoming, decode(merged))
+
+    async def _pending(self, session_id: str, paths: Sequence[str] | None) -> dict[str, Step]:
+        self._path(session_id)
+        return await self._applies.pending(session_id, Selector(self._root, paths))
+
+    async def _pending_file(self, params: OfFile) -> Step | None:
+        pending = await self._pending(params.session_id, None)
+        return pending.get(name_in(self._root, params.path))
+
+    async def _unapplied(self, session_id: str, paths: Sequence[str] | None) -> Selector:
+        """A path that was applied already is no mistake, so that applying twice is none."""
+        path, selector = self._path(session_id), Selector(self._root, paths)
+        await self._applies.require_owner(session_id, path)
+        if paths is not None:
+            files = [*await self._pending(session_id, None), *self._ledger.touched_by(path)]
+            selector.require_among(files, session_id)
+        return selector
+
+    async def _steps(self, changes: Sequence[Change]) -> AsyncIterator[tuple[str, Step]]:
+        for file, own in by_file(changes).items():
+            before, after = await self._net(own)
+            if before != after:
+                yield file, (before, after)
 
     async def _net(self, changes: Sequence[Change]) -> Step:
         """One file as these changes left it, and as it would have been then without them."""
@@ -240,15 +214,9 @@ class Changes:
 
     async def _one_file(self, params: OfFile) -> list[Change]:
         files = by_file(await self.select(params.session_id, [params.path]))
-        if (name := self._name(params.path)) not in files:
+        if (name := name_in(self._root, params.path)) not in files:
             raise Refusal(Code.INVALID_PARAMS, f"{params.path} is a folder. Name one file.")
         return files[name]
-
-    def _name(self, given: str) -> str:
-        path = Path(given)
-        if path.is_absolute():
-            return disk.name_of(path.parent.resolve() / path.name, self._root)
-        return posixpath.normpath(path.as_posix())
 
     def _path(self, session_id: str) -> str:
         path: str | None = self._store.value("SELECT path FROM sessions WHERE id = ?", session_id)
@@ -257,10 +225,13 @@ class Changes:
         return path
 
 
-def _places(file: str) -> set[str]:
-    """The file and every folder that holds it."""
-    names = file.split("/")
-    return {".", *("/".join(names[:depth]) for depth in range(1, len(names) + 1))}
+async def _each(steps: dict[str, Step]) -> AsyncIterator[tuple[str, Step]]:
+    for item in steps.items():
+        yield item
+
+
+async def _patches(steps: AsyncIterator[tuple[str, Step]]) -> str:
+    return "".join([await run_sync(patch, file, *step) async for file, step in steps])
 
 
 def _text(version: Version | None) -> str | None:

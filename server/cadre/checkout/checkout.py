@@ -18,11 +18,15 @@ from cadre.checkout.files import Files
 from cadre.checkout.findings import Findings
 from cadre.checkout.git import Git
 from cadre.checkout.ledger import Ledger, by_file
+from cadre.checkout.medium import Shared
+from cadre.checkout.merges import Merges
 from cadre.checkout.overlaps import find_overlaps
 from cadre.checkout.reverts import Reverts
 from cadre.checkout.tracker import Tracker
 from cadre.checkout.verdicts import Tell, Verdicts
 from cadre.checkout.watcher import Watcher
+from cadre.checkout.worktrees.applies import Applies
+from cadre.checkout.worktrees.worktrees import Worktrees
 from cadre.checkout.writers import Writer
 from cadre.checkout.writes import Writes
 from cadre.store.database import Store
@@ -41,11 +45,16 @@ class Checkout:
         commands = Commands(store, holds)
         tracker = Tracker(access, store, git, claims, buffers, commands, ledger, verdicts)
         writes = Writes(root, store, git, buffers, ledger, verdicts, tracker)
-        reverts = Reverts(access, store, buffers, branches, ledger, writes, tell)
+        merges = Merges(access, buffers, writes)
+        reverts = Reverts(store, branches, ledger, merges, tell)
+        self.worktrees = worktrees = Worktrees(access, store, holds, git, buffers)
+        applies = Applies(store, branches, merges, worktrees)
         cases = Cases(root, git, buffers, ledger, verdicts, writes)
 
-        self.files = Files(access, store, buffers, branches, ledger, writes)
-        self.changes = changes = Changes(root, store, ledger, tracker, writes, reverts)
+        self.files = Files(access, store, Shared(root, buffers, branches, ledger, writes))
+        self.changes = changes = Changes(
+            root, store, ledger, tracker, writes, reverts, worktrees, applies
+        )
         self.findings = Findings(
             root, claims, buffers, ledger, verdicts, cases, changes, reverts, bell
         )
@@ -64,6 +73,9 @@ class Checkout:
             "changes/planRevert": self.changes.plan_revert,
             "changes/revert": self.changes.revert,
             "changes/undoRevert": self.changes.undo_revert,
+            "changes/planApply": self.changes.plan_apply,
+            "changes/apply": self.changes.apply,
+            "changes/discard": self.changes.discard,
             "changes/mergeView": self.changes.merge_view,
             "claim/list": self.claims.listing,
             "finding/list": self.findings.listing,
@@ -78,6 +90,7 @@ class Checkout:
         async with anyio.create_task_group() as tasks:
             for task in (self._follow, self._follow_saves, self._watcher.run, self.buffers.share):
                 tasks.start_soon(task)
+            await self.worktrees.run()
 
     @asynccontextmanager
     async def command(self, writer: Writer) -> AsyncIterator[None]:

@@ -63,7 +63,7 @@ class Claims:
 
     def put(self, id: str, owner: Writer, scopes: tuple[str, ...], task: str | None = None) -> None:
         """Inside a transaction. Without a task, it counts only while its owner is live."""
-        if not scopes:
+        if not scopes or owner.isolated:
             self.drop(id)
             return
         self._store.execute(

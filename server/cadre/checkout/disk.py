@@ -67,6 +67,11 @@ def status(path: Path | str) -> os.stat_result | None:
         raise
 
 
+def is_file(found: os.stat_result | None) -> bool:
+    """Links count."""
+    return found is not None and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode))
+
+
 def stamp(found: os.stat_result | None) -> str:
     """Changes whenever the file does. A move keeps the part before the slash."""
     if found is None:

@@ -2,18 +2,17 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Protocol
 
 from cadre.checkout import disk, text
 from cadre.checkout.access import Access
-from cadre.checkout.branches import Branches
-from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import LARGEST_FILE, Version, content_of
-from cadre.checkout.ledger import Change, Ledger
-from cadre.checkout.writers import OUTSIDE, USER, Author, Writer
-from cadre.checkout.writes import Revise, Writes
+from cadre.checkout.ledger import Change
+from cadre.checkout.writers import Writer
+from cadre.checkout.writes import Revise
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
 
@@ -27,30 +26,35 @@ class _Unseen(Exception):
         self.current = current
 
 
+class Medium(Protocol):
+    """Where the files are: in the shared checkout, or in a worktree."""
+
+    async def current(self, file: str) -> Version | None: ...
+
+    async def require(self, writer: Writer) -> None:
+        """Before a write."""
+
+    async def write(
+        self, file: str, writer: Writer, revise: Revise, alongside: Callable[[Change], None]
+    ) -> Change: ...
+
+    def changers(self, writer: Writer, file: str, since: int, current: Version | None) -> str:
+        """Who else has changed a file since that place in the ledger."""
+
+
 class Files:
     """`anywhere` lets a path leave the workspace."""
 
-    def __init__(
-        self,
-        access: Access,
-        store: Store,
-        buffers: Buffers,
-        branches: Branches,
-        ledger: Ledger,
-        writes: Writes,
-    ) -> None:
+    def __init__(self, access: Access, store: Store, medium: Medium) -> None:
         self._access = access
         self._store = store
-        self._buffers = buffers
-        self._branches = branches
-        self._ledger = ledger
-        self._writes = writes
+        self._medium = medium
 
     async def read(self, given: str, reader: Writer | None, anywhere: bool) -> str:
         with _explained("read", given):
             path = self._access.resolve(given, anywhere=anywhere)
             file = disk.name_of(path, self._access.root)
-            version = await self._writes.current(file)
+            version = await self._medium.current(file)
             if reader and self._seen(reader, file)[0] != (seen := _fingerprint(version)):
                 async with self._store.transaction():
                     self._note(reader, file, seen)
@@ -70,7 +74,7 @@ class Files:
             try:
                 change = await self._apply(file, writer, revise, seen)
             except _Unseen as unseen:
-                names = self._changers(writer, file, since, unseen.current) if seen else None
+                names = seen and self._medium.changers(writer, file, since, unseen.current)
                 if unseen.current:
                     raise _read_first(file, names) from None
                 async with self._store.transaction():
@@ -106,7 +110,7 @@ class Files:
             raise Refusal(Code.INVALID_PARAMS, f"{given} names a folder. Give a file's path.")
         if path.exists() and not os.access(path, os.W_OK):  # A rename would get past that.
             raise Refusal(Code.UNAUTHORIZED, f"{given} is read-only. Tell the user.")
-        await self._branches.require(writer)
+        await self._medium.require(writer)
         return path, disk.name_of(path, self._access.root)
 
     async def _apply(self, file: str, writer: Writer, revise: Revise, seen: str | None) -> Change:
@@ -115,17 +119,7 @@ class Files:
             if seen is None or seen == _fingerprint(change.before):
                 self._note(writer, file, _fingerprint(change.after))
 
-        return await self._writes.apply(file, Author((writer,)), writer.session_id, revise, note)
-
-    def _changers(self, writer: Writer, file: str, since: int, current: Version | None) -> str:
-        """Who else has changed a file since that place in the ledger."""
-        history = self._ledger.history(file, since)
-        authors = [change.author for change in history if change.author != Author((writer,))]
-        if not history or history[-1].after != current:
-            found = disk.status(self._access.root / file)
-            typed = self._buffers.unsaved(file) or self._buffers.saved_by_user(file, found, current)
-            authors.append(USER if typed else OUTSIDE)
-        return " and ".join(dict.fromkeys(author.title for author in authors))
+        return await self._medium.write(file, writer, revise, note)
 
     def _seen(self, reader: Writer, file: str) -> tuple[str | None, int]:
         sql = "SELECT fingerprint, seq FROM reads WHERE session_id = ? AND file = ?"

@@ -10,11 +10,13 @@ from attrs import frozen
 from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.cases import Cases, Located
-from cadre.checkout.changes import Changes, Confirmed, Diff, MergeView
+from cadre.checkout.changes import Changes
 from cadre.checkout.claims import Claim, Claims, NoParams
 from cadre.checkout.ledger import Change, Ledger
+from cadre.checkout.merges import Merged
 from cadre.checkout.overlaps import find_overlaps
-from cadre.checkout.reverts import Reverted, Reverts
+from cadre.checkout.protocol import Confirmed, Diff, MergeView
+from cadre.checkout.reverts import Reverts
 from cadre.checkout.verdicts import Verdicts
 from cadre.checkout.wording import name_some
 from cadre.checkout.writers import Writer
@@ -128,7 +130,7 @@ class Findings:
         """Gives the sides of a finding's revert that conflicts, for merging by hand."""
         return await self._changes.merge_view_of(await self.behind(params.id))
 
-    async def revert(self, params: RevertFinding) -> Reverted:
+    async def revert(self, params: RevertFinding) -> Merged:
         """Takes back what the writer that a finding is about did to its file."""
         changes = await self.behind(params.id)
         return await self._reverts.revert(changes, changes[0].session_id, False, params.confirmed)

@@ -1,4 +1,4 @@
-"""What git knows about the checkout. It only reads, and without a repository it knows nothing."""
+"""What git knows about the checkout. Without a repository it knows nothing."""
 
 import hashlib
 import os
@@ -10,8 +10,9 @@ from pathlib import Path
 
 from attrs import frozen
 
-from cadre.checkout.access import Access
+from cadre.checkout.access import Access, stamp
 from cadre.checkout.disk import LARGEST_FILE, Version
+from cadre.errors import Code, Refusal
 
 BLOB = "git "
 """Starts the digest of a version whose content is left with git."""
@@ -20,6 +21,8 @@ MOST_PATHSPECS = 50
 PATIENCE_SECONDS = 60
 INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_", "SYSTEMROOT", "USERPROFILE")
 """Enough of the environment for git to find its config, and no keys."""
+INERT = ("--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
+REFTABLES = "reftable/tables.list"
 
 
 @frozen
@@ -31,11 +34,12 @@ class Indexed:
 
 
 class Git:
-    """`tracked`, `removed`, `index` and `contents` run git, so they belong in a thread."""
+    """Methods that give or take many files run git for long, so they belong in a thread."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
         self._folder: Path | None = None
+        self._in_reftables: tuple[object, str | None] = (None, None)
 
     def folder(self) -> Path | None:
         if not (self._folder and self._folder.exists()):
@@ -47,12 +51,18 @@ class Git:
         with suppress(OSError):
             if folder := self.folder():
                 head = (folder / "HEAD").read_bytes().decode(errors="replace").strip()
+                if head == "ref: refs/heads/.invalid":
+                    return self._branch_in_reftables(stamp(folder / REFTABLES))
                 return head.removeprefix("ref: ").removeprefix("refs/heads/")
         return None
 
+    def head(self) -> str | None:
+        """The commit, if there is one yet."""
+        return _line(self._run("rev-parse", "--quiet", "--verify", "HEAD"))
+
     def head_moved(self) -> int:
         """When the last commit, checkout, pull, stash or reset ended, in nanoseconds."""
-        return max(self._modified("logs/HEAD"), self._modified("HEAD"))
+        return max(map(self._modified, ("logs/HEAD", "HEAD", REFTABLES)))
 
     def is_busy(self) -> bool:
         """Git rewrites files under its index lock, and moves HEAD just after it lets go."""
@@ -64,6 +74,11 @@ class Git:
 
     def tracked(self) -> list[str]:
         return _names(self._run("ls-files", "-z"))
+
+    def blobs(self, commit: str) -> dict[str, str]:
+        """The id of each of the workspace's files in a commit."""
+        entries = (entry.split("\t", 1) for entry in _names(self._run("ls-tree", "-rz", commit)))
+        return {file: details.split()[2] for details, file in entries}
 
     def removed(self) -> set[str]:
         """The files that the last move of HEAD took away."""
@@ -102,6 +117,21 @@ class Git:
             at += sizes[name] + 1
         return contents
 
+    def change(self, *arguments: str, given: Sequence[str] = ()) -> None:
+        """The one method that writes. Names are given to git as `-z` has them."""
+        try:
+            self._call(arguments, "".join(f"{name}\0" for name in given), None)
+        except subprocess.CalledProcessError as error:
+            cause = error.stderr.decode(errors="replace").strip()
+            raise Refusal(Code.INVALID_STATE, f"`git {arguments[0]}` failed: {cause}") from None
+
+    def _branch_in_reftables(self, tables: object) -> str | None:
+        """Only git can read them, so it is asked again only when they have changed."""
+        if self._in_reftables[0] != tables:
+            name = _line(self._run("symbolic-ref", "--quiet", "HEAD")) or self.head()
+            self._in_reftables = (tables, name and name.removeprefix("refs/heads/"))
+        return self._in_reftables[1]
+
     def _sizes(self, objects: Sequence[str]) -> dict[str, int]:
         check = ("cat-file", "--buffer", "--batch-check=%(objectsize)")
         answers = ((objects and self._run(*check, lines=objects)) or b"").split(b"\n")
@@ -115,21 +145,25 @@ class Git:
         return 0
 
     def _run(self, *arguments: str, lines: Sequence[str] = ()) -> bytes | None:
-        if not self.folder() or not (git := self._access.program("git")):
-            return None
+        with suppress(OSError, subprocess.SubprocessError):
+            if self.folder():
+                given = "".join(f"{line}\n" for line in lines)
+                return self._call(arguments, given, PATIENCE_SECONDS)
+        return None
+
+    def _call(self, arguments: Sequence[str], given: str, timeout: float | None) -> bytes:
+        if not (git := self._access.program("git")):
+            raise FileNotFoundError("git is not installed")
         inherited = {k: v for k, v in os.environ.items() if k.startswith(INHERITED)}
-        try:
-            return subprocess.run(
-                [git, "--literal-pathspecs", "-c", "core.fsmonitor=false", *arguments],
-                cwd=self._access.root,
-                env=inherited | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"},
-                input="".join(f"{line}\n" for line in lines).encode(),
-                capture_output=True,
-                timeout=PATIENCE_SECONDS,
-                check=True,
-            ).stdout
-        except (OSError, subprocess.SubprocessError):
-            return None
+        return subprocess.run(
+            [git, *INERT, *arguments],
+            cwd=self._access.root,
+            env=inherited | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"},
+            input=given.encode(),
+            capture_output=True,
+            timeout=timeout,
+            check=True,
+        ).stdout
 
 
 def is_same(known: Version | None, found: Version | None) -> bool:
@@ -143,6 +177,10 @@ def is_same(known: Version | None, found: Version | None) -> bool:
 
 def blob_id(content: bytes, algorithm: str = "sha1") -> str:
     return hashlib.new(algorithm, b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def _line(output: bytes | None) -> str | None:
+    return output.decode(errors="replace").strip() if output else None
 
 
 def _names(output: bytes | None) -> list[str]:

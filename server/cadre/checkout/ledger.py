@@ -11,7 +11,7 @@ from cadre.checkout.writers import Author
 from cadre.store.blobs import get_blob, put_blob
 from cadre.store.database import Row, Store
 from cadre.store.holds import WITHIN
-from cadre.wire.codec import camel
+from cadre.wire.stored import pack, unpack
 
 
 @frozen
@@ -52,7 +52,7 @@ class Ledger:
         return self._store.execute(
             "INSERT INTO changes (session_id, file, author, path, before, before_mode, after, "
             "after_mode, in_buffer, branch, revert, at) VALUES (?,?,?,?,?,?,?,?,?,?,?,?)",
-            *(change.session_id, change.file, camel.dumps(author), path, *sides),
+            *(change.session_id, change.file, pack(author), path, *sides),
             *(change.in_buffer, change.branch, change.revert, time.time()),
         ).lastrowid
 
@@ -112,7 +112,7 @@ class Ledger:
         return self._select(
             "file = ? AND path > '' AND undone_by IS NULL "
             "AND +session_id IN (SELECT value FROM json_each(?))",
-            *(file, camel.dumps(list(session_ids))),
+            *(file, pack(list(session_ids))),
         )
 
     def touched_by(self, path: str) -> list[str]:
@@ -168,7 +168,7 @@ def parse_change(row: Row) -> Change:
 
 @lru_cache(maxsize=1024)
 def _author(stored: str) -> Author:
-    return camel.loads(stored, Author)
+    return unpack(stored, Author)
 
 
 def _is_within(author: Author, path: str) -> bool:

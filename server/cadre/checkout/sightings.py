@@ -1,6 +1,6 @@
 """Reads the files that a survey found changed. All of it belongs in a thread."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from os import stat_result
@@ -117,13 +117,20 @@ def changed_at(root: Path, file: str, found: stat_result | None) -> int:
 
 def with_content(git: Git, changes: list[Change]) -> list[Change]:
     """The ledger keeps its own copy of what git had, since git may prune it."""
-    sides = [side for change in changes for side in (change.before, change.after) if side]
-    blobs = [side.digest.removeprefix(BLOB) for side in sides if side.digest.startswith(BLOB)]
-    contents = git.contents(blobs)
+    fill = loaded_from_git(git, (side for c in changes for side in (c.before, c.after)))
+    filled = (evolve(c, before=fill(c.before), after=fill(c.after)) for c in changes)
+    return [change for change in filled if change.before != change.after]
+
+
+def loaded_from_git(
+    git: Git, versions: Iterable[Version | None]
+) -> Callable[[Version | None], Version | None]:
+    """Fetches all at once, and gives a function that puts the content into any of them."""
+    digests = [version.digest for version in versions if version]
+    contents = git.contents([name.removeprefix(BLOB) for name in digests if name.startswith(BLOB)])
 
     def fill(version: Version | None) -> Version | None:
         content = contents.get(version.digest.removeprefix(BLOB)) if version else None
         return Version.of(content, version.mode) if version and content is not None else version
 
-    filled = (evolve(c, before=fill(c.before), after=fill(c.after)) for c in changes)
-    return [change for change in filled if change.before != change.after]
+    return fill

@@ -69,7 +69,7 @@ class Tree:
                     found = disk.status(self._prefix + file)
                 except OSError:
                     continue
-                if (disk.stamp(found) != known[file]) if file in known else _is_file(found):
+                if (disk.stamp(found) != known[file]) if file in known else disk.is_file(found):
                     changed[file] = found
         visible = {
             file: found for file, found in changed.items() if not self._access.is_secret(file)
@@ -162,7 +162,3 @@ class Tree:
                 continue
             if name != folder:
                 yield name
-
-
-def _is_file(found: stat_result | None) -> bool:
-    return found is not None and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode))

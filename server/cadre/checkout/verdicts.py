@@ -15,7 +15,7 @@ from cadre.checkout.writers import Writer
 from cadre.store.blobs import digest
 from cadre.store.database import Store
 from cadre.store.holds import Holds
-from cadre.wire.codec import camel
+from cadre.wire.stored import pack, unpack
 
 Tell: TypeAlias = Callable[[str, str, str], None]
 """Takes a session's id, an id for the notice and its text. A repeated id is ignored."""
@@ -77,7 +77,7 @@ class Verdicts:
                 if len(group) > MOST_FILES:
                     verdict = evolve(verdict, message=verdict.message + more)
                 sql = "INSERT INTO verdicts SELECT NULL, seq, ?, ? FROM changes WHERE seq = ?"
-                self._store.execute(sql, camel.dumps(verdict), self._git.head_moved(), seq)
+                self._store.execute(sql, pack(verdict), self._git.head_moved(), seq)
             self._announce([verdict for _, verdict in shown], more * (len(group) > MOST_FILES))
             self._store.touch("finding", "")
 
@@ -145,4 +145,4 @@ def identify(verdict: Verdict) -> str:
 
 @lru_cache(maxsize=4096)
 def _verdict(stored: str) -> Verdict:
-    return camel.loads(stored, Verdict)
+    return unpack(stored, Verdict)

@@ -11,6 +11,8 @@ class Writer:
     label: str
     path: str
     """The session ids from its root down to itself, each followed by a slash."""
+    isolated: bool = False
+    """It works in a worktree, and must not reach the main checkout."""
 
 
 @frozen

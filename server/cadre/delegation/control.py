@@ -55,6 +55,12 @@ class Configure:
 
 
 @frozen
+class DeleteSession:
+    session_id: str
+    discard: Annotated[bool, "Delete it even with changes that wait in a worktree."] = False
+
+
+@frozen
 class Control:
     _services: Services
     _live: Live
@@ -156,13 +162,16 @@ class Control:
             self._services.sessions.set_header(header)
         return self._views.session(header.id)
 
-    async def delete(self, params: SessionRef) -> None:
+    async def delete(self, params: DeleteSession) -> None:
         """Stops a session's subtree, and removes everything that is stored for it."""
         header = self._services.sessions.header(params.session_id)
+        holds, worktrees = self._services.holds, self._checkout.worktrees
         while True:
+            holds.require_owner(header.path)
+            await worktrees.give_up(header.path, discard=getattr(params, "discard", False))
             async with self._services.store.transaction():
-                self._services.holds.require_owner(header.path)
-                if not self._services.holds.count(header.path):
+                holds.require_owner(header.path)
+                if not (holds.count(header.path) or worktrees.within(header.path)):
                     self._services.sessions.delete(header)
                     break
             await self._children.stop(header, held=True)

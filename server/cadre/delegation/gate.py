@@ -6,12 +6,13 @@ from attrs import evolve, frozen
 
 from cadre.agent.budgets import Budget, covering
 from cadre.agent.events import MessageEvent, PermissionsEvent, Sender
-from cadre.agent.header import OWN_PROVIDERS, Header, Lifecycle, Starter, ToolFilter
+from cadre.agent.header import OWN_PROVIDERS, Header, Isolation, Lifecycle, Starter, ToolFilter
 from cadre.agent.permissions import narrowest
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
 from cadre.agent.structured import check_schema
 from cadre.checkout.claims import Claims
+from cadre.checkout.worktrees.cutting import require_commit
 from cadre.config.keys import SandboxMode
 from cadre.delegation.activations import Activations
 from cadre.delegation.providers import Capability, Providers
@@ -50,6 +51,7 @@ class Delegation:
     write_scopes: Annotated[tuple[str, ...], "Paths or globs that it means to change."] = ()
     sandbox: Annotated[SandboxMode | None, "The parent's mode, or a narrower one."] = None
     budget: Budget | None = None
+    isolation: Annotated[Isolation | None, "Its changes then wait for `changes/apply`."] = None
 
 
 @frozen
@@ -90,15 +92,17 @@ class Gate:
             tool_filter=definition.tool_filter,
             team=params.team,
         )
-        root = self._insert(root, None)
+        root = self._insert(self._isolated(root) if definition.isolation else root, None)
         budget = params.budget or Budget(config.limits.budget_tokens)
         services.budgets.set(root.id, root.id, budget, renews=params.budget is None)
         return root
 
     def parent_for(self, parent_id: str | None, root: CreateSession) -> Header:
-        """The named session if this server may run it, else a new root."""
-        parent = self._services.sessions.header(parent_id) if parent_id else self.create_root(root)
-        self._services.holds.require_owner(parent.path)
+        """For a workflow run, whose hooks reach the main checkout."""
+        parent = self._parent(parent_id, root)
+        if parent.worktree:
+            message = "A workflow cannot run in a worktree. Start it outside, or use subagents."
+            raise Refusal(Code.UNSUPPORTED_CAPABILITY, message)
         return parent
 
     def admit(self, request: Delegation, launch: Launch) -> Header:
@@ -106,7 +110,7 @@ class Gate:
         label = one_line(request.label or "") or one_line(request.prompt)
         model = request.model if request.provider in OWN_PROVIDERS else None
         root = CreateSession(label, model=model, sandbox=request.sandbox, budget=request.budget)
-        parent = self.parent_for(request.parent_id, root)
+        parent = self._parent(request.parent_id, root)
 
         provider = self._providers.get(request.provider)
         child = self._compose(request, launch, parent, label)
@@ -153,6 +157,12 @@ class Gate:
                 "(`limits.max_total_agents`). Wait for some to end.",
             )
 
+    def _parent(self, parent_id: str | None, root: CreateSession) -> Header:
+        """The named session if this server may run it, else a new root."""
+        parent = self._services.sessions.header(parent_id) if parent_id else self.create_root(root)
+        self._services.holds.require_owner(parent.path)
+        return parent
+
     def _depth_limit(self, parent: Header, asked: int | None) -> int:
         limits = [limit for limit in (parent.max_depth, asked) if limit is not None]
         return min(limits, default=self._services.settings.current().limits.max_depth)
@@ -185,10 +195,24 @@ class Gate:
             runs=(*parent.runs, launch.run_id) if launch.run_id else parent.runs,
             phase=launch.phase,
             team=launch.team,
+            worktree=parent.worktree,
         )
+        if request.isolation and parent.worktree:
+            message = "Children of an isolated session share its worktree. Leave `isolation` out."
+            raise Refusal(Code.UNSUPPORTED_CAPABILITY, message)
+        isolate = (request.isolation or definition.isolation) and not parent.worktree
+        if (isolate or parent.worktree) and child.provider not in OWN_PROVIDERS:
+            message = f"The provider `{child.provider}` cannot work in a worktree. Use `spawn`."
+            raise Refusal(Code.UNSUPPORTED_CAPABILITY, message)
+        if isolate:
+            child = self._isolated(child)
         if launch.lifecycle == "continuable":
             return evolve(child, pool=parent.pool or parent.id)
         return child
+
+    def _isolated(self, header: Header) -> Header:
+        require_commit(self._services.access)
+        return evolve(header, worktree=header.id)
 
     def _insert(self, header: Header, origin: str | None) -> Header:
         header = self._services.permissions.sealed(header)

@@ -8,7 +8,8 @@ from attrs import evolve, frozen
 
 from cadre.agent.budgets import OutOfBudget
 from cadre.agent.events import MessageEvent, Sender
-from cadre.agent.header import Header
+from cadre.agent.header import Header, Isolation
+from cadre.agent.instructions import whereabouts
 from cadre.agent.services import Services
 from cadre.agent.views import Views
 from cadre.delegation.activations import Activations
@@ -50,6 +51,7 @@ class Subagent(Fork):
     provider: Name = "spawn"
     model: Name | None = None
     output_schema: Annotated[dict[str, Json] | None, "JSON Schema for its answer"] = None
+    isolation: Isolation | None = None
 
 
 @frozen
@@ -157,26 +159,28 @@ class DelegationTools:
                 provider=arguments.provider,
                 model=arguments.model,
                 output_schema=arguments.output_schema,
+                isolation=arguments.isolation,
             )
 
         if arguments.mode != "foreground":
             child = await self._children.start(request, Launch(arguments.mode, "agent", caller.key))
             return (
                 f"Started {arguments.mode} {child.id}. A notice will bring its answer: "
-                "go on with other work, call wait, or end your turn."
-            )
+                f"go on with other work, call wait, or end your turn. {whereabouts(child) or ''}"
+            ).rstrip()
 
         child = await self._children.start(request, Launch("one-shot", "agent", caller.key))
-        outcome = await self._children.hold(child)
+        outcome, where = await self._children.hold(child), whereabouts(child)
         if outcome.stop_reason == "budget":
             raise OutOfBudget(outcome.error or "")
         if outcome.stop_reason != "completed":
             partial_text = f"\nIts text so far:\n{outcome.output}" if outcome.output else ""
             raise ToolError(
                 f"The agent did not finish: {outcome.stop_reason}. {outcome.error or ''} "
-                f"What it changed is still in the workspace.{partial_text}"
+                f"{where or 'What it changed is still in the workspace.'}{partial_text}"
             )
-        return outcome.output or "The agent finished without an answer."
+        answer = outcome.output or "The agent finished without an answer."
+        return f"{answer}\n\n[{where}]" if where else answer
 
     async def send_message(self, arguments: SendMessage, caller: Caller) -> str:
         async with self._services.store.transaction():

@@ -9,6 +9,7 @@ from attrs import frozen
 
 from cadre.agent.header import Header
 from cadre.agent.services import Services
+from cadre.checkout.worktrees.worktrees import Worktrees
 from cadre.wire.fields import Within
 
 DAY = 86_400
@@ -24,20 +25,33 @@ class Collect:
 class Collected:
     sessions: Annotated[tuple[str, ...], "The roots that were deleted, or would be."]
     freed_bytes: int
+    kept_worktrees: Annotated[tuple[str, ...], "The folders that hold unapplied changes."]
 
 
 class Retention:
-    def __init__(self, services: Services, keepers: Sequence[Callable[[str], bool]]) -> None:
+    def __init__(
+        self,
+        services: Services,
+        keepers: Sequence[Callable[[str], bool]],
+        worktrees: Worktrees = None,
+    ) -> None:
         """Each keeper says whether it has unfinished work in the tree with a given path."""
-        self._services, self._keepers = services, keepers
+        self._services, self._keepers, self._worktrees = services, keepers, worktrees
 
     async def collect(self, params: Collect) -> Collected:
-        """Deletes roots whose whole tree finished long ago."""
+        """Deletes roots whose whole tree finished long ago, and idle worktrees with nothing to apply."""
         store, sessions = self._services.store, self._services.sessions
         before, size = time.time() - params.older_than_days * DAY, store.size()
-        roots = [root for root in sessions.children(None) if self._is_prunable(root, before)]
+        kept = await self._worktrees.collect(params.dry_run) if self._worktrees else {}
+        folders = tuple(map(str, kept.values()))
+        needed = {header.root_id for header in map(sessions.find, kept) if header}
+        roots = [
+            root
+            for root in sessions.children(None)
+            if root.id not in needed and self._is_prunable(root, before)
+        ]
         if params.dry_run or not roots:
-            return Collected(tuple(root.id for root in roots), 0)
+            return Collected(tuple(root.id for root in roots), 0, folders)
 
         deleted = []
         for root in roots:
@@ -47,7 +61,7 @@ class Retention:
                     sessions.delete(root)
                     deleted.append(root.id)
         store.reclaim()
-        return Collected(tuple(deleted), max(size - store.size(), 0))
+        return Collected(tuple(deleted), max(size - store.size(), 0), folders)
 
     def _is_prunable(self, root: Header, before: float) -> bool:
         return (

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from cadre.checkout.checkout import Checkout
+from cadre.checkout.files import Files
 from cadre.errors import Code, Refusal
 from cadre.tools.tool import Caller, Tool, ToolError
 from cadre.wire.fields import Count, Positive, Text
@@ -36,9 +37,7 @@ class Edit:
     replace_all: bool = False
 
 
-def file_tools(checkout: Checkout) -> list[Tool[Any]]:
-    files = checkout.files
-
+def file_tools(files: Files) -> list[Tool[Any]]:
     async def read(call: Read, caller: Caller) -> str:
         text = await files.read(call.file_path, caller.writer, _roams(caller))
         return page(text, call.offset, call.limit, caller.room)

@@ -72,6 +72,12 @@ class Shell:
         escalate: str | None = None,
     ) -> Finished:
         """The timeout starts once the command is allowed."""
+        if caller.writer.isolated and not self._access.worktree:
+            raise Refusal(
+                Code.UNAUTHORIZED,
+                f"That command would run in the main checkout, and {caller.writer.label} works in "
+                "a worktree. It can be run once the user has applied those changes.",
+            )
         config = self._settings.current()
         arguments = [*self._interpreter, command]
         confined = await self._must_confine(command, caller, escalate)

@@ -37,6 +37,8 @@ def command_line(program: str, policy: Policy, swapped: dict[Path, Path]) -> lis
 
     root = policy.root
     mounts = _system(policy)
+    if policy.worktree:
+        mounts[policy.worktree] = ("--ro-bind", policy.worktree)
     mounts[root] = ("--bind" if policy.writable else "--ro-bind", root)
     for path in policy.protected:
         mounts[path] = ("--ro-bind", policy.scratch.blank if is_placeholder(path) else path)

@@ -20,6 +20,8 @@ class Policy:
     """Read-only, although they are in the workspace."""
     repository: list[Path]
     """Folders outside the workspace that git needs."""
+    worktree: Path | None = None
+    """The one that holds the workspace. It can be read, although Cadre's data is hidden."""
 
     def pinned(self) -> list[Path]:
         """Folders that must not be renamed, which would carry a path away from its protection."""

@@ -38,7 +38,7 @@ class Sandbox:
     def __init__(self, access: Access, settings: Settings) -> None:
         self._access = access
         self._settings = settings
-        self._survey = Survey(access, settings)
+        self._surveys = [Survey(place, settings) for place in (access, access.origin) if place]
         self._index = IndexCopy(access)
         self._scratch: Scratch | None = None
         self._scratch_lock = threading.Lock()
@@ -102,7 +102,7 @@ class Sandbox:
         self, command: list[str], take: Callable[[bytes], None], writable: bool
     ) -> int:
         # The survey may be long, so it can be left behind. What follows it takes locks.
-        found = await anyio.to_thread.run_sync(self._survey.take, abandon_on_cancel=True)
+        found = await anyio.to_thread.run_sync(self._survey, abandon_on_cancel=True)
         if len(found.secrets) > MOST_SECRETS:
             raise Refusal(
                 Code.LIMIT_EXCEEDED,
@@ -114,6 +114,13 @@ class Sandbox:
         with ExitStack() as held:
             line, scratch = await anyio.to_thread.run_sync(self._prepare, found, writable, held)
             return await self._launch(line, command, scratch, take)
+
+    def _survey(self) -> Found:
+        """From a worktree the main checkout can be read, but not its secrets or Cadre's records."""
+        own, *others = (survey.take() for survey in self._surveys)
+        if not (origin := self._access.origin):
+            return own
+        return Found([*own.secrets, *others[0].secrets, origin.root / ".cadre"], own.protected)
 
     def _prepare(self, found: Found, writable: bool, held: ExitStack) -> tuple[list[str], Scratch]:
         access, config, scratch = self._access, self._settings.current(), self._open_scratch()
@@ -135,11 +142,15 @@ class Sandbox:
             protected = set(filter(os.path.exists, protected))
 
         repository = [git.top, *git.folders] if git.top else []
+        repository += [access.origin.root] if access.origin else []
         policy = Policy(
-            root, writable, config.network, scratch, hidden, sorted(protected), repository
+            *(root, writable, config.network, scratch, hidden, sorted(protected), repository),
+            worktree=access.worktree,
         )
-        environment = child_environment(config)
-        swapped = self._index.swap(hidden, scratch.folder, environment) if LINUX else {}
+        swaps = LINUX and not access.worktree  # A worktree's index passes over secrets already.
+        swapped = (
+            self._index.swap(hidden, scratch.folder, child_environment(config)) if swaps else {}
+        )
         return self._command_line(policy, swapped), scratch
 
     def _command_line(self, policy: Policy, swapped: dict[Path, Path]) -> list[str]:

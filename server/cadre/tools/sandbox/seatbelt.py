@@ -58,7 +58,7 @@ def command_line(policy: Policy) -> list[str]:
         BASE,
         NETWORK if policy.network else "",
         rule("deny file-read-data", "subpath", around),
-        rule("allow file-read-data", "subpath", [root]),
+        rule("allow file-read-data", "subpath", [policy.worktree or root]),
         rule("allow file-write*", "subpath", [*private, root] if policy.writable else private),
         rule("allow network-bind network-inbound network-outbound", "subpath", private),
         rule("deny file-write*", "subpath", [*policy.protected, *hidden]),

@@ -1,0 +1,100 @@
+"""Makes a git worktree that is a copy of the checkout, and takes it away. It belongs in a thread.
+
+Files are copied, not checked out: so uncommitted work comes along, byte for byte.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from anyio.from_thread import check_cancelled
+
+from cadre.checkout import disk
+from cadre.checkout.access import Access
+from cadre.checkout.disk import Version
+from cadre.checkout.git import Git
+from cadre.checkout.tree import Tree
+from cadre.errors import Code, Refusal
+
+
+def require_commit(access: Access) -> None:
+    if not (access.git().top and access.program("git")):
+        problem = f"git, and {access.root} in a repository. Run `git init` and commit"
+    elif not Git(access).head():
+        problem = "a commit to start from, and this repository has none. Make one"
+    else:
+        return
+    message = f"A worktree needs {problem}, or work without `isolation`."
+    raise Refusal(Code.INVALID_STATE, message)
+
+
+def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> None:
+    """`copy` is the workspace's counterpart in the worktree."""
+    top, folder = origin.git().top, copy.worktree
+    assert top and folder
+    whole = origin.at(top)
+    git = Git(whole)
+    git.change("worktree", "add", "--detach", "--no-checkout", str(folder), "HEAD")
+    copy.root.mkdir(parents=True, exist_ok=True)
+
+    _copy(Tree(origin, Git(origin)).survey({}).changed, origin.root, copy.root)
+    for file, version in unsaved.items():
+        with disk.staging(copy.root / file, version) as (prepare, commit):
+            prepare()
+            commit()
+
+    # Around a workspace that is a subfolder there may be a whole home folder: only what is tracked.
+    inside = origin.root.relative_to(top).as_posix() + "/" if origin.root != top else ""
+    tracked = git.tracked()
+    around = [file for file in tracked if not (file.startswith(inside) or whole.is_secret(file))]
+    _copy(around, top, folder)
+
+    # Nobody has worked in it yet. This is the last time that Cadre runs git there.
+    there = Git(origin.at(folder))
+    there.change("read-tree", "HEAD")
+    left_out = [
+        file
+        for file in there.tracked()
+        if (
+            origin.is_secret(file.removeprefix(inside))
+            if file.startswith(inside)
+            else whole.is_secret(file)
+        )
+    ]
+    there.change("update-index", "--skip-worktree", "-z", "--stdin", given=left_out)
+    there.change("update-index", "-q", "--ignore-submodules", "--refresh")
+
+
+def remove(origin: Access, folder: Path) -> None:
+    """`git worktree remove` balks at a half-made one, and `prune` would take the user's too."""
+    for place in (folder, *(git / "worktrees" / folder.name for git in origin.git().folders[1:])):
+        if place.exists():
+            _open_up(place)
+            shutil.rmtree(place)
+            with suppress(OSError):
+                if place != folder:
+                    place.parent.rmdir()
+
+
+def _copy(files: Iterable[str], source: Path, target: Path) -> None:
+    reachable: dict[Path, bool] = {}
+    for file in files:
+        check_cancelled()
+        old, new = source / file, target / file
+        if old.parent not in reachable:
+            reachable[old.parent] = disk.is_real(old.parent) and old.parent.is_dir()
+            if reachable[old.parent]:
+                new.parent.mkdir(parents=True, exist_ok=True)
+        if reachable[old.parent] and disk.is_file(disk.status(old)):
+            with suppress(FileNotFoundError, PermissionError):
+                shutil.copy2(old, new, follow_symlinks=False)
+
+
+def _open_up(folder: Path) -> None:
+    """Package managers, Go's for one, leave folders that cannot be emptied as they are."""
+    for parent, names, _ in os.walk(folder):
+        for name in names:
+            if not os.path.islink(path := os.path.join(parent, name)):
+                os.chmod(path, 0o700)

@@ -1,0 +1,28 @@
+"""Where worktrees are. No path comes from the database, which may have come with a clone."""
+
+import os
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+from cadre.checkout.access import real
+from cadre.config.settings import data_folder
+from cadre.store.blobs import digest
+
+
+def folder_of(root: Path, session_id: str) -> Path:
+    return _home() / (_prefix(root) + quote(session_id, safe=""))
+
+
+def owners(root: Path) -> list[str]:
+    """The sessions that have a worktree of this workspace on the disk, or the remains of one."""
+    prefix = _prefix(root)
+    names = {path.name.partition(".")[0] for path in _home().glob(f"{prefix}*")}
+    return sorted(unquote(name.removeprefix(prefix)) for name in names)
+
+
+def _home() -> Path:
+    return real(data_folder() / "worktrees")
+
+
+def _prefix(root: Path) -> str:
+    return f"{digest(os.fsencode(root))[:12]}-"
