@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from cadre.checkout.scopes import overlapping
+from tests.benchmarks.bench import percentile, report, since
 from tests.checkout.desk import Desk, numbered, watches
 from tests.support.machine import Machine
 from tests.support.model import Calls, ScriptedModel, call
@@ -27,16 +28,9 @@ IDLE_SECONDS = 20
 TASK_SCOPES = {
     "folders": lambda n: [f"src/package{n % 32}/module{n}", f"tests/test_module{n}.py"],
     "globs": lambda n: [f"src/package{n}/**/*.py", f"tests/**/test_{n}_*.py"],
+    "names at any depth": lambda n: [f"**/name{n}"],
     "all overlapping": lambda n: ["src", f"src/module{n}.py"],
 }
-
-
-def report(name, value, unit="ms", goal=None):
-    print(f"{name:58}{value:9.2f} {unit:3}{f'  (goal: under {goal})' if goal else ''}", flush=True)
-
-
-def since(start):
-    return (time.perf_counter() - start) * 1000
 
 
 def source(number):
@@ -90,7 +84,7 @@ async def latency(desk, name, paths, change, goal):
         await desk.editor.until(lambda path=path: published(desk, path))
         samples.append(since(start))
     report(f"{name}, median", statistics.median(samples))
-    report(f"{name}, p95", statistics.quantiles(samples, n=20)[-1], goal=goal)
+    report(f"{name}, p95", percentile(samples, 95), goal=goal)
 
 
 def published(desk, path):
@@ -140,6 +134,12 @@ async def measure(machine, files, ignored):
         "%",
         0.5,
     )
+
+    async with timed(desk, "A child in a worktree, up to its first request"):
+        isolated = await desk.agent("isolated", isolation="worktree")
+    await isolated.write("isolated.py", "isolated = True\n")
+    async with timed(desk, "Listing what is unapplied there"):
+        await isolated.changed()
     print(await desk.editor.close(), end="")
 
 

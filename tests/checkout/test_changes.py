@@ -219,3 +219,25 @@ async def test_secrets_stay_out_of_the_database_and_deleting_a_session_frees_its
     await bob.bash("rm a.txt")
     await bob.changes("revert")
     assert machine.read("a.txt") == "A plain file"
+
+
+@pytest.mark.sandbox
+async def test_a_revert_never_deletes_a_file_that_was_only_ignored_before(desk, machine):
+    desk.commit({".gitignore": "local.cfg\nout/\n"})
+    for path in ("local.cfg", "out/deep/data.txt", "out/replaced.txt"):
+        machine.write(path, "mine\n")
+    agent = await desk.agent("agent")
+    await agent.bash(
+        "echo more | tee -a local.cfg out/deep/data.txt new.txt; "
+        "sed -i s/mine/ours/ out/replaced.txt; : > .gitignore"
+    )
+    await agent.bash("touch out/later.txt")
+
+    reverted = await agent.changes("revert")
+    assert reverted["paths"] == [".gitignore", "new.txt", "out/later.txt"]
+    kept = {skipped["path"]: machine.read(skipped["path"]) for skipped in reverted["skipped"]}
+    assert kept == {
+        "local.cfg": "mine\nmore\n",
+        "out/deep/data.txt": "mine\nmore\n",
+        "out/replaced.txt": "ours\n",
+    }

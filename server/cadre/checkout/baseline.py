@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import anyio
 from attrs import frozen
 
-from cadre.checkout.disk import Version
+from cadre.checkout.disk import Version, places_of
 from cadre.store.database import Store
 from cadre.wire.stored import pack
 
@@ -29,6 +29,7 @@ class Baseline:
         self._store = store
         self._stamps: dict[str, dict[str, str]] = {}
         self._position = 0
+        self._ignored: set[str] = set()
 
     async def stamps(self) -> dict[str, dict[str, str]]:
         """By folder and file. It may still name files whose entries are gone."""
@@ -58,6 +59,22 @@ class Baseline:
             *(content, pack(list(files))),
         )
         return {file: Entry(seq, stamp, Version(*version)) for file, seq, stamp, *version in rows}
+
+    async def note_ignored(self, names: set[str], complete: bool) -> None:
+        """Once what a survey found has been recorded."""
+        if names == self._ignored or (not complete and names <= self._ignored):
+            return
+        given, among = pack(list(names)), "SELECT value FROM json_each(?)"
+        async with self._store.transaction():
+            if complete:
+                self._store.execute(f"DELETE FROM ignored WHERE name NOT IN ({among})", given)
+            self._store.execute(f"INSERT OR IGNORE INTO ignored {among}", given)
+        self._ignored = names if complete else self._ignored | names
+
+    def was_ignored(self, file: str) -> bool:
+        """If so, it may well have existed without an entry."""
+        sql = "SELECT 1 FROM ignored WHERE name IN (SELECT value FROM json_each(?))"
+        return bool(self._store.row(sql, pack(list(places_of(file)))))
 
     def put(self, file: str, stamp: str, version: Version | None) -> None:
         """Inside a transaction."""

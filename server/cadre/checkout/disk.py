@@ -19,6 +19,9 @@ LARGEST_FILE = 16 * 2**20
 LARGE = "large "
 """Starts the digest of a version that was too large to read."""
 
+UNSEEN = "unseen"
+"""The digest of a version from when the file was ignored."""
+
 STAGED = ".cadre-staged-"
 NEW_FILE = stat.S_IFREG
 """The mode of a file whose permissions are left to the umask."""
@@ -47,6 +50,12 @@ def content_of(version: Version | None) -> bytes:
 def name_of(path: Path, root: Path) -> str:
     """Relative to the workspace, with forward slashes. Absolute if it is outside."""
     return path.as_posix().removeprefix(root.as_posix().rstrip("/") + "/")
+
+
+def places_of(file: str) -> set[str]:
+    """The file and every folder that holds it."""
+    names = file.split("/")
+    return {".", *("/".join(names[:depth]) for depth in range(1, len(names) + 1))}
 
 
 def is_inside(file: str) -> bool:

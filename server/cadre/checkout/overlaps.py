@@ -3,13 +3,12 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import product
 from pathlib import Path
 
 from attrs import frozen
 
 from cadre.checkout.claims import Claim
-from cadre.checkout.scopes import base, covers, has_extension, overlapping_pairs
+from cadre.checkout.scopes import base, covers, has_extension, rivals
 from cadre.checkout.wording import name_some
 from cadre.store.blobs import digest
 
@@ -46,9 +45,14 @@ def find_overlaps(claims: Sequence[Claim], root: Path, ignore_case: bool) -> lis
             holders[scope].setdefault(claim.session_id, index)
 
     shared: dict[tuple[int, int], list[tuple[str, str]]] = defaultdict(list)
-    for a, b in sorted(overlapping_pairs(holders, ignore_case)):
-        for i, j in product(holders[a].values(), holders[b].values()):
-            one, other = claims[i], claims[j]
+    meets = rivals(holders, ignore_case)
+    for i, one in enumerate(claims):
+        if len(shared) >= MOST_OVERLAPS:
+            break
+        own = sorted(scope for scope in one.scopes if holders[scope][one.session_id] == i)
+        meetings = ((a, b, j) for a in own for b in sorted(meets[a]) for j in holders[b].values())
+        for a, b, j in meetings:
+            other = claims[j]
             if i < j and not (
                 one.session_id == other.session_id
                 or _handed_down(one, other, b, ignore_case)

@@ -9,7 +9,7 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice, takewhile
@@ -76,25 +76,42 @@ def overlapping(groups: Sequence[Sequence[str]], ignore_case: bool = False) -> l
         for scope in group:
             holders[scope].add(index)
 
-    reach: dict[str, set[int]] = defaultdict(set)
-    for one, other in overlapping_pairs(holders, ignore_case):
-        reach[one] |= holders[other]
+    reach = {
+        scope: set[int]().union(*map(holders.__getitem__, others))
+        for scope, others in rivals(holders, ignore_case).items()
+    }
     return [
         set().union(*(reach[scope] for scope in group)) - {index}
         for index, group in enumerate(groups)
     ]
 
 
-def overlapping_pairs(scopes: Iterable[str], ignore_case: bool = False) -> set[tuple[str, str]]:
-    """Each pair that could cover the same file, both ways round, and each scope with itself."""
+def rivals(scopes: Iterable[str], ignore_case: bool = False) -> dict[str, set[str]]:
+    """For each scope, those that could cover the same file, itself included."""
     root = _Node()
     ends = [(scope, root.add(scope, ignore_case)) for scope in set(scopes)]
-    pairs = {(a, b) for one, other in _meetings(root) for a in one.scopes for b in other.scopes}
+    found: dict[str, set[str]] = {scope: set() for scope, _ in ends}
 
+    def join(some: Collection[str], others: Collection[str]) -> None:
+        for side, other_side in ((some, others), (others, some)):
+            for scope in side:
+                found[scope].update(other_side)
+
+    covering: dict[_Node, set[str]] = defaultdict(set)
+    for one, other in _meetings(root):
+        if one.takes_all:
+            covering[other].update(one.scopes)
+        elif other.takes_all:
+            covering[one].update(other.scopes)
+        elif one.scopes and other.scopes:
+            join(one.scopes, other.scopes)
     for scope, end in ends:  # What looked like a file is a folder, if a scope lies inside it.
         if not end.repeats and not _WILDCARD.search(scope):
-            pairs.update((scope, inner) for inner in end.scopes_below())
-    return pairs | {(b, a) for a, b in pairs}
+            covering[end].add(scope)
+
+    for node, wide in covering.items():
+        join(wide, {*node.scopes, *node.scopes_below()})
+    return found
 
 
 def _normal_form(given: str, root: Path) -> str:
@@ -150,6 +167,11 @@ class _Node:
         """For the children with wildcards, the text before the first and after the last."""
         self.scopes: list[str] = []
 
+    @property
+    def takes_all(self) -> bool:
+        """It ends a scope with `**`, and so meets all that lies below any node that it meets."""
+        return self.repeats and not (self.children or self.deep)
+
     def add(self, scope: str, ignore_case: bool) -> "_Node":
         node = self
         for segment in _pattern(scope.lower() if ignore_case else scope):
@@ -179,6 +201,8 @@ def _meetings(root: _Node) -> set[tuple[_Node, _Node]]:
     pending = [(root, root)]
     while pending:
         one, other = pending.pop()
+        if one.takes_all or other.takes_all:
+            continue
         steps = _steps(one, other) if one is other else _steps(one, other) + _steps(other, one)
         for a, b in steps:
             if (a, b) not in seen and (b, a) not in seen:

@@ -15,10 +15,10 @@ class Selector:
         self._wanted = None if paths is None else {name_in(root, given): given for given in paths}
 
     def takes(self, file: str) -> bool:
-        return self._wanted is None or not _places(file).isdisjoint(self._wanted)
+        return self._wanted is None or not disk.places_of(file).isdisjoint(self._wanted)
 
     def require_among(self, files: Iterable[str], session_id: str) -> None:
-        places = {place for file in files for place in _places(file)}
+        places = {place for file in files for place in disk.places_of(file)}
         for name, given in (self._wanted or {}).items():
             if name not in places:
                 message = f"Session {session_id} has no changes in {given}. List its changes."
@@ -30,9 +30,3 @@ def name_in(root: Path, given: str) -> str:
     if path.is_absolute():
         return disk.name_of(path.parent.resolve() / path.name, root)
     return posixpath.normpath(path.as_posix())
-
-
-def _places(file: str) -> set[str]:
-    """The file and every folder that holds it."""
-    names = file.split("/")
-    return {".", *("/".join(names[:depth]) for depth in range(1, len(names) + 1))}

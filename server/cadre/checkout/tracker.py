@@ -100,6 +100,7 @@ class Tracker:
                 where = (None, None) if self._commands.suspects() else (wanted, dirty)
                 changed = changed | (await self._survey(*where)).changed
             await self._absorb(changed)
+            await self.baseline.note_ignored(survey.ignored, complete=False)
             return survey.folders
 
     async def catch_up(self, file: str, version: Version | None) -> None:
@@ -120,7 +121,9 @@ class Tracker:
         async with self._lock:
             if self._swept <= asked:  # Commands that queue up share one sweep.
                 started, cut_short = time.monotonic(), self._commands.cut_short()
-                await self._absorb((await self._survey(None, None)).changed)
+                survey = await self._survey(None, None)
+                await self._absorb(survey.changed)
+                await self.baseline.note_ignored(survey.ignored, complete=True)
                 await self._commands.end(*cut_short)
                 self._swept = started
             yield
@@ -201,7 +204,7 @@ class Tracker:
         if suspects and not by_user and (entry or sighting.when >= suspects.since):
             author = suspects.author
             author = evolve(author, other=OUTSIDE.other) if sighting.by_git else author
-            before = entry.version if entry else None
+            before = entry.version if entry else self._unseen(sighting)
             return Change(file, author, before, after, author.agents[0].session_id, twin=twin)
 
         intruded = (
@@ -212,12 +215,18 @@ class Tracker:
         )
         if sighting.by_git or not (claim := next(intruded, None)):
             return None
-        before = lookout.before(sighting, entry)
+        before = lookout.before(sighting, entry) or self._unseen(sighting)
         if by_user and (last := self._ledger.last(file)) and last.in_buffer:
             before = self._ledger.load(last.after)  # The save carries an agent's edit with it.
         return Change(
             file, USER if by_user else OUTSIDE, before, after, claim.session_id, twin=twin
         )
+
+    def _unseen(self, sighting: Sighting) -> Version | None:
+        """What was there before a file that has no entry. A revert deletes it only if nothing."""
+        if sighting.version and self.baseline.was_ignored(sighting.file):
+            return Version(disk.UNSEEN, sighting.version.mode)
+        return None
 
     def _lookout(self, changed: dict[str, stat_result | None], news_since: float) -> Lookout:
         root, head_moved = self._access.root, self._git.head_moved()

@@ -25,6 +25,8 @@ NOISE = (
 class Survey:
     changed: dict[str, stat_result | None]
     folders: list[str]
+    ignored: set[str]
+    """What was passed over in the folders that were looked at."""
 
 
 @define
@@ -34,6 +36,7 @@ class _Listing:
     """The stamp of its `.gitignore`."""
     files: set[str] = Factory(set)
     folders: list[str] = Factory(list)
+    ignored: set[str] = Factory(set)
 
 
 class Tree:
@@ -57,6 +60,7 @@ class Tree:
         if wanted is None:
             self._note_tracked()
         folders, suspects = self._refresh(wanted, dirty)
+        ignored = {name for folder in suspects for name in self._listings[folder].ignored}
         # Folders that have gone, and ignored ones with files that we follow all the same.
         unlisted = (stamps.keys() | self._tracked.keys()) - set(folders)
         suspects |= {folder: set() for folder in filter(wanted, unlisted)}
@@ -74,7 +78,7 @@ class Tree:
         visible = {
             file: found for file, found in changed.items() if not self._access.is_secret(file)
         }
-        return Survey(visible, folders)
+        return Survey(visible, folders, ignored)
 
     def _note_tracked(self) -> None:
         """Git follows a file that it tracks even if it is ignored, and so do we."""
@@ -120,10 +124,20 @@ class Tree:
                 if deep:
                     listings[name] = self._blank(name)
 
+        for name, listing in listings.items():
+            listing.ignored = self._passed_over(name, listing)
         for gone in set(old.folders if old else ()) - set(new.folders):
             self._forget(gone)
         self._listings |= listings
         return set(listings)
+
+    def _passed_over(self, folder: str, listing: _Listing) -> set[str]:
+        try:
+            names = {posixpath.join(folder, name) for name in os.listdir(self._prefix + folder)}
+        except OSError:
+            return set()
+        others = names.difference(listing.files, listing.folders)
+        return {name for name in others if not self._access.is_secret(name)}
 
     def _forget(self, folder: str) -> None:
         if listing := self._listings.pop(folder, None):

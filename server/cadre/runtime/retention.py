@@ -39,7 +39,7 @@ class Retention:
         self._services, self._keepers, self._worktrees = services, keepers, worktrees
 
     async def collect(self, params: Collect) -> Collected:
-        """Deletes roots whose whole tree finished long ago, and idle worktrees with nothing to apply."""
+        """Deletes roots whose whole tree finished long ago, and worktrees that are done with."""
         store, sessions = self._services.store, self._services.sessions
         before, size = time.time() - params.older_than_days * DAY, store.size()
         kept = await self._worktrees.collect(params.dry_run) if self._worktrees else {}

@@ -5,6 +5,7 @@ Files are copied, not checked out: so uncommitted work comes along, byte for byt
 
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,9 @@ from cadre.checkout.disk import Version
 from cadre.checkout.git import Git
 from cadre.checkout.tree import Tree
 from cadre.errors import Code, Refusal
+
+_registering = threading.Lock()
+"""Git fails to add a worktree while its record of another is half written."""
 
 
 def require_commit(access: Access) -> None:
@@ -36,7 +40,8 @@ def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> None:
     assert top and folder
     whole = origin.at(top)
     git = Git(whole)
-    git.change("worktree", "add", "--detach", "--no-checkout", str(folder), "HEAD")
+    with _registering:
+        git.change("worktree", "add", "--detach", "--no-checkout", str(folder), "HEAD")
     copy.root.mkdir(parents=True, exist_ok=True)
 
     _copy(Tree(origin, Git(origin)).survey({}).changed, origin.root, copy.root)
@@ -45,37 +50,33 @@ def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> None:
             prepare()
             commit()
 
-    # Around a workspace that is a subfolder there may be a whole home folder: only what is tracked.
     inside = origin.root.relative_to(top).as_posix() + "/" if origin.root != top else ""
-    tracked = git.tracked()
-    around = [file for file in tracked if not (file.startswith(inside) or whole.is_secret(file))]
-    _copy(around, top, folder)
+
+    def is_around(file: str) -> bool:
+        return not file.startswith(inside)
+
+    def is_secret(file: str) -> bool:
+        return (whole if is_around(file) else origin).is_secret(file.removeprefix(inside))
+
+    # Around a workspace that is a subfolder there may be a whole home folder: only what is tracked.
+    _copy((file for file in git.tracked() if is_around(file) and not is_secret(file)), top, folder)
 
     # Nobody has worked in it yet. This is the last time that Cadre runs git there.
     there = Git(origin.at(folder))
     there.change("read-tree", "HEAD")
-    left_out = [
-        file
-        for file in there.tracked()
-        if (
-            origin.is_secret(file.removeprefix(inside))
-            if file.startswith(inside)
-            else whole.is_secret(file)
-        )
-    ]
+    left_out = list(filter(is_secret, there.tracked()))
     there.change("update-index", "--skip-worktree", "-z", "--stdin", given=left_out)
     there.change("update-index", "-q", "--ignore-submodules", "--refresh")
 
 
 def remove(origin: Access, folder: Path) -> None:
     """`git worktree remove` balks at a half-made one, and `prune` would take the user's too."""
-    for place in (folder, *(git / "worktrees" / folder.name for git in origin.git().folders[1:])):
-        if place.exists():
-            _open_up(place)
-            shutil.rmtree(place)
-            with suppress(OSError):
-                if place != folder:
-                    place.parent.rmdir()
+    for shared in origin.git().folders[1:]:
+        with _registering, suppress(FileNotFoundError):
+            shutil.rmtree(shared / "worktrees" / folder.name)
+    with suppress(FileNotFoundError):
+        _open_up(folder)
+        shutil.rmtree(folder)
 
 
 def _copy(files: Iterable[str], source: Path, target: Path) -> None:

@@ -16,7 +16,7 @@ def folder_of(root: Path, session_id: str) -> Path:
 def owners(root: Path) -> list[str]:
     """The sessions that have a worktree of this workspace on the disk, or the remains of one."""
     prefix = _prefix(root)
-    names = {path.name.partition(".")[0] for path in _home().glob(f"{prefix}*")}
+    names = {path.stem for path in _home().glob(f"{prefix}*") if path.suffix in ("", ".db")}
     return sorted(unquote(name.removeprefix(prefix)) for name in names)
 
 

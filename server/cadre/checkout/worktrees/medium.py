@@ -12,6 +12,7 @@ from cadre.checkout.ledger import Change
 from cadre.checkout.worktrees.worktree import Worktree
 from cadre.checkout.writers import Author, Writer
 from cadre.checkout.writes import Revise
+from cadre.errors import Code, Refusal
 from cadre.store.database import Store
 
 
@@ -57,5 +58,8 @@ class Isolated:
             self._worktree.base.follow(file)
         with disk.staging(self._worktree.access.root / file, after) as (prepare, commit):
             prepare()
+            if self._worktree.load(file) != before:
+                message = f"A command has just changed {file}. Read it and try again."
+                raise Refusal(Code.STALE_REVISION, message)
             commit()
         return before, after

@@ -79,6 +79,7 @@ class Worktree:
         with anyio.CancelScope(shield=True):
             await run_sync(self.base.delete)
             await run_sync(cutting.remove, self._origin, self.folder)
+        self._tree = Tree(self.access, self._git)
 
     async def unapplied(self) -> dict[str, Step]:
         """Each file that differs, as it is in the base and as it is now."""

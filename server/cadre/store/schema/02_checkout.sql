@@ -83,6 +83,9 @@ BEGIN
     DELETE FROM baseline;
 END;
 
+-- The files and folders that sweeps pass over, so that none counts as new once they no longer do.
+CREATE TABLE ignored (name TEXT PRIMARY KEY) WITHOUT ROWID;
+
 -- What each server's editor has done to a file.
 CREATE TABLE buffers (
     file TEXT NOT NULL,
