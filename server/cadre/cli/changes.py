@@ -1,4 +1,4 @@
-"""The commands that show an agent's changes, and take them back."""
+"""The commands that show an agent's changes, apply them and take them back."""
 
 import os
 import sys
@@ -29,7 +29,24 @@ async def diff(runtime: Runtime, id: str, paths: Sequence[str], as_json: bool) -
 
     if not paths:
         await _note_doubts(runtime, selection["sessionId"])
+        await _note_worktrees(runtime, selection["sessionId"])
     return True
+
+
+@command
+async def apply(
+    runtime: Runtime, id: str, paths: Sequence[str], options: dict[str, bool], as_json: bool
+) -> bool:
+    params: dict[str, Json] = await _selection(runtime, id, paths) | options
+    result = await runtime.call("changes/apply", params)
+
+    _show_merged(result, as_json)
+    if result["paths"]:
+        files = count(len(result["paths"]), "file")
+        note(f"Applied {files}. Take that back with: cadre revert {params['sessionId']}")
+    else:
+        note("Nothing was applied.")
+    return "skipped" not in result
 
 
 @command
@@ -45,13 +62,7 @@ async def revert(
     id = params["sessionId"]
     result = await runtime.call("changes/undoRevert" if undo else "changes/revert", params)
 
-    if as_json:
-        show_json(result)
-    elif result["paths"]:
-        show("\n".join(result["paths"]))
-    for skipped in result.get("skipped", ()):
-        note(f"{skipped['path']} was left as it is. {skipped['reason']}")
-
+    _show_merged(result, as_json)
     files = count(len(result["paths"]), "file")
     if undo:
         note(f"Brought back the changes to {files}.")
@@ -68,6 +79,24 @@ def show_diff(diff: str, indent: str = "") -> None:
     """For reading, not for applying."""
     for line in diff.replace("\r\n", "\n").removesuffix("\n").split("\n"):
         show(indent + line, COLOURS.get(line[:1]), bold=line.startswith("diff ") or None)
+
+
+def _show_merged(result: Json, as_json: bool) -> None:
+    if as_json:
+        show_json(result)
+    elif result["paths"]:
+        show("\n".join(result["paths"]))
+    for skipped in result.get("skipped", ()):
+        note(f"{skipped['path']} was left as it is. {skipped['reason']}")
+
+
+async def _note_worktrees(runtime: Runtime, id: str) -> None:
+    path = runtime.services.sessions.header(id).path
+    for owner, files in await runtime.checkout.worktrees.waiting(path):
+        note(
+            f"{owner.label} has unapplied changes to {count(len(files), 'file')} in its worktree. "
+            f"Apply them with: cadre apply {owner.session_id}"
+        )
 
 
 async def _selection(runtime: Runtime, id: str, paths: Sequence[str]) -> dict[str, Json]:

@@ -26,6 +26,9 @@ budget_option = click.option(
     metavar="TOTAL",
     help="The most to spend in all: tokens, as 500k, or dollars, as '$2'.",
 )
+clean_only_option = click.option(
+    "--clean-only", is_flag=True, help="Leave out files that conflict."
+)
 branch_option = click.option(
     "--this-branch", is_flag=True, help="Go on although the work was done on another git branch."
 )
@@ -180,15 +183,16 @@ def stop(id: str, as_json: bool) -> None:
 
 @main.command()
 @id_argument
+@click.option("--discard", is_flag=True, help="Also give up changes that wait in its worktrees.")
 @json_option
-def delete(id: str, as_json: bool) -> None:
+def delete(id: str, discard: bool, as_json: bool) -> None:
     """Remove all that is stored for a session or a run.
 
     Its agents' changes to your files stay, and can no longer be reverted.
     """
     with importing():
         from cadre.cli.records import delete
-    delete(id, as_json)
+    delete(id, discard, as_json)
 
 
 @main.command("gc")
@@ -222,8 +226,23 @@ def diff(id: str, paths: tuple[str, ...], as_json: bool) -> None:
 @main.command()
 @id_argument
 @click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@clean_only_option
+@branch_option
+@json_option
+def apply(
+    id: str, paths: tuple[str, ...], clean_only: bool, this_branch: bool, as_json: bool
+) -> None:
+    """Merge an isolated agent's changes into your checkout."""
+    with importing():
+        from cadre.cli.changes import apply
+    apply(id, paths, {"cleanOnly": clean_only, "confirmed": this_branch}, as_json)
+
+
+@main.command()
+@id_argument
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
 @click.option("--undo", is_flag=True, help="Bring back what its last revert took away.")
-@click.option("--clean-only", is_flag=True, help="Leave out files that conflict.")
+@clean_only_option
 @branch_option
 @json_option
 def revert(

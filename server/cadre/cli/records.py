@@ -9,6 +9,7 @@ from cadre.cli.lookup import find, own_run, title
 from cadre.cli.terminal import note, show, show_json
 from cadre.cli.wording import count, unseen_log
 from cadre.cli.workspace import command, running
+from cadre.delegation.control import DeleteSession
 from cadre.runtime.runtime import Runtime
 from cadre.runtime.transcript import render
 from cadre.wire.codec import camel
@@ -42,13 +43,13 @@ async def stop(runtime: Runtime, id: str, as_json: bool) -> bool:
 
 
 @command
-async def delete(runtime: Runtime, id: str, as_json: bool) -> bool:
+async def delete(runtime: Runtime, id: str, discard: bool, as_json: bool) -> bool:
     work = find(runtime, id)
     async with running(runtime):
         if not isinstance(work, Run):
-            await runtime.control.delete(SessionRef(work.id))
+            await runtime.control.delete(DeleteSession(work.id, discard))
         elif await own_run(runtime, work.parent_id):
-            await runtime.control.delete(SessionRef(work.parent_id))
+            await runtime.control.delete(DeleteSession(work.parent_id, discard))
         else:
             await runtime.workflows.delete(RunRef(work.id))
         show_json({}) if as_json else show(f"Deleted {work.id}: {title(work)}")
@@ -70,6 +71,8 @@ async def collect(runtime: Runtime, days: float | None, dry_run: bool, as_json: 
         show(
             f"Deleted {count(len(ids), 'session')}, and freed {result['freedBytes'] / 1e6:.1f} MB."
         )
+    for folder in result["keptWorktrees"]:
+        note(f"Kept the worktree {folder}, which has unapplied changes.")
     return True
 
 

@@ -74,7 +74,7 @@ class Gate:
     def __init__(
         self, services: Services, providers: Providers, activations: Activations, claims: Claims
     ) -> None:
-        self._services, self._providers = services, providers
+        self._services, self.providers = services, providers
         self._activations, self._claims = activations, claims
 
     def create_root(self, params: CreateSession) -> Header:
@@ -112,7 +112,7 @@ class Gate:
         root = CreateSession(label, model=model, sandbox=request.sandbox, budget=request.budget)
         parent = self._parent(request.parent_id, root)
 
-        provider = self._providers.get(request.provider)
+        provider = self.providers.get(request.provider)
         child = self._compose(request, launch, parent, label)
         for capability in _needs(request, child):
             if capability not in provider.capabilities:

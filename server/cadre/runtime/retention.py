@@ -33,7 +33,7 @@ class Retention:
         self,
         services: Services,
         keepers: Sequence[Callable[[str], bool]],
-        worktrees: Worktrees = None,
+        worktrees: Worktrees,
     ) -> None:
         """Each keeper says whether it has unfinished work in the tree with a given path."""
         self._services, self._keepers, self._worktrees = services, keepers, worktrees
@@ -42,7 +42,7 @@ class Retention:
         """Deletes roots whose whole tree finished long ago, and worktrees that are done with."""
         store, sessions = self._services.store, self._services.sessions
         before, size = time.time() - params.older_than_days * DAY, store.size()
-        kept = await self._worktrees.collect(params.dry_run) if self._worktrees else {}
+        kept = await self._worktrees.collect(params.dry_run)
         folders = tuple(map(str, kept.values()))
         needed = {header.root_id for header in map(sessions.find, kept) if header}
         roots = [

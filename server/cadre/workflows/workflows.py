@@ -90,7 +90,7 @@ class Workflows:
 
     async def start(self, params: StartWorkflow) -> RunRef:
         """Checks a script and starts it. The run is on disk when this returns."""
-        self._gate._providers.get(params.provider)
+        self._gate.providers.get(params.provider)
         limits = self._services.settings.current().limits
         meta, plan = await plan_workflow(params, self.saved, limits)
         id = await self._runner.start(params.parent_id, "workflow", meta, plan, params.budget)

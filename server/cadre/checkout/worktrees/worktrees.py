@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+import anyio
 from attrs import frozen
 
 from cadre.checkout import disk
@@ -63,7 +64,7 @@ class Worktrees:
 
     def owner(self, session_id: str) -> Owner | None:
         row = self._store.row(
-            "SELECT header ->> 'label', path, lifecycle IN ('one-shot', 'job') "
+            "SELECT json_extract(header, '$.label'), path, lifecycle IN ('one-shot', 'job') "
             "FROM sessions WHERE id = ?",
             session_id,
         )
@@ -91,7 +92,8 @@ class Worktrees:
     async def release_ended(self) -> None:
         for session_id in list(filter(self._is_idle, self._in_use)):
             self._in_use.discard(session_id)
-            await self.release(session_id)
+            with anyio.CancelScope(shield=True):
+                await self.release(session_id)
 
     async def release(self, session_id: str) -> None:
         """A session that can be spoken to again keeps its worktree."""
@@ -117,7 +119,7 @@ class Worktrees:
             raise Refusal(
                 Code.INVALID_STATE,
                 f"Nothing was deleted: {writer.label} ({writer.session_id}) has unapplied "
-                f"changes to {name_some(files)}. Apply them, or discard them.",
+                f"changes to {name_some(files)}. Apply them, or delete with `discard`.",
             )
         for writer in self.within(path):
             await self._tidy(self.of(writer.session_id), discard)

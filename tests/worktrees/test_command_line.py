@@ -1,0 +1,19 @@
+"""Reviewing, applying and discarding from a terminal."""
+
+from tests.worktrees.isolated import leftovers, run_writing
+
+
+async def test_a_user_reviews_applies_some_files_and_discards_the_rest(desk, machine):
+    id = (await run_writing(desk, {"c.py": "c = 1\n", "d.py": "d = 1\n"}))["sessionId"]
+    root = (await desk.editor.get(id))["parentId"]
+
+    assert f"cadre apply {id}" in machine.cadre("diff", root).stderr
+    assert "+c = 1" in machine.cadre("diff", id).stdout
+    applied = machine.cadre("apply", id, "c.py")
+    assert (applied.returncode, applied.stdout, machine.read("c.py")) == (0, "c.py\n", "c = 1\n")
+
+    assert "Kept the worktree" in machine.cadre("gc", "--older-than", "0").stderr
+    refused = machine.cadre("delete", root)
+    assert refused.returncode == 1 and "d.py" in refused.stderr
+    assert machine.cadre("delete", root, "--discard").returncode == 0
+    assert leftovers(machine) == [] and not (machine.root / "d.py").exists()
