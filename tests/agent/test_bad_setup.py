@@ -3,6 +3,7 @@
 import socket
 
 from tests.support.editor import refusal
+from tests.support.model import Gate, call
 
 
 async def test_a_session_goes_on_once_a_model_is_configured(machine, model, editor):
@@ -74,3 +75,19 @@ async def test_the_editor_may_set_config_but_a_workspace_may_not(machine, model)
     assert session["sandbox"] == "workspace-write"
     assert model.requests[0].body["model"] == "mine"
     assert "subagent" not in model.requests[0].tools
+
+
+async def test_a_half_edited_config_fails_nothing_that_is_under_way(machine, model, editor):
+    gate = Gate(call("glob", pattern="*"))
+    model.script("LEAD", call("subagent", description="child", prompt="CHILD"))
+    model.script("CHILD", gate, "child is done")
+    root = await editor.create()
+    await editor.send(root, "LEAD")
+    await gate.reached()
+
+    machine.config.write_text("model = ")
+    gate.open()
+
+    assert (await editor.wait(root))["stopReason"] == "completed"
+    assert model.requests[-1].results == ["child is done"]
+    assert (await refusal(editor.send(root, "more"))).code == "INVALID_CONFIG"

@@ -58,18 +58,57 @@ async def test_a_parent_keeps_its_children_across_a_budget_stop(machine, model):
     assert (len(model.seen("CHILD a")), len(model.seen("CHILD b"))) == (1, 9)
 
 
-async def test_requests_in_flight_count(model, editor):
-    gate = Gate()
+@pytest.mark.parametrize(("cached", "sent"), [(0, 2), (20_000, 5)])
+async def test_requests_in_flight_count_until_their_real_cost_is_known(model, editor, cached, sent):
+    gate = Gate(Say("done", usage=Tokens(20_000, 10, cached)))
     model.script("CHILD", gate)
     root = await editor.create(budget={"tokens": 30_000})
-    large = "CHILD " + "word " * 16_000
+    for _ in range(5):
+        await editor.call("subagent/startJob", parentId=root, prompt="CHILD " + "word " * 16_000)
+    await gate.reached(2)
 
-    for number in (1, 2):
-        await editor.call("subagent/startJob", parentId=root, prompt=large)
-        await gate.reached(number)
+    gate.open()
+    await editor.wait(root)
 
-    third = editor.call("subagent/startJob", parentId=root, prompt=large)
-    assert (await refusal(third)).code == "BUDGET_EXHAUSTED"
+    ends = sorted(child["stopReason"] for child in await editor.children(root))
+    assert ends == ["budget"] * (5 - sent) + ["completed"] * sent
+    assert len(model.requests) == sent
+
+
+async def test_a_message_renews_the_budget_for_work_that_is_still_stopping(machine, model, editor):
+    machine.configure(limits={"budget_tokens": 20_000})
+    costly, slow = Gate(Calls(call("glob", pattern="*"), usage=Tokens(30_000, 10))), Gate()
+    tasks = [call("subagent", description=name, prompt=name) for name in ("COSTLY", "SLOW")]
+    model.script("LEAD", Calls(*tasks))
+    model.script("COSTLY", costly)
+    model.script("SLOW", slow)
+    root = await editor.create()
+    await editor.send(root, "LEAD")
+    await slow.reached()
+    costly.open()
+    first = (await editor.children(root))[0]["id"]
+    assert (await editor.wait(first))["stopReason"] == "budget"
+
+    await editor.send(root, "carry on")
+    slow.open()
+
+    session = await editor.wait(root)
+    assert (session["stopReason"], session["pending"]) == ("completed", 0)
+
+
+async def test_a_budget_that_the_user_gives_is_the_one_that_holds(machine, model, editor):
+    machine.configure(limits={"budget_tokens": 2000})
+    model.script("GO", *[LOOK] * 5, "finished")
+    result = await editor.call("subagent/run", prompt="GO", budget={"tokens": 3000})
+    assert (result["stopReason"], len(model.requests)) == ("budget", 3)
+
+    child = result["sessionId"]
+    await editor.call("session/resume", sessionId=child, budget={"tokens": 100_000})
+    assert (await editor.wait(child))["output"] == "finished"
+
+    root = await editor.create()
+    await editor.call("session/resume", sessionId=root, budget={"tokens": 7777})
+    assert (await editor.ask("hello", root))["budget"]["tokens"] == 7777
 
 
 @pytest.mark.parametrize("tool", ["subagent", "subagent_fork"])

@@ -66,7 +66,9 @@ async def test_ten_large_reports_fit_a_small_window_and_stay_readable(machine, m
 
     tasks = [call("subagent", description=f"{n}", prompt="CHILD") for n in range(10)]
     model.script("LEAD", Calls(*tasks), read_the_middle)
-    session = await editor.ask("LEAD")
+    model.script("FILL", "words " * 6000)
+    session = await editor.ask("LEAD", (await editor.ask("FILL"))["id"])
+    assert await editor.events(session["id"], "compaction")
 
     *reports, middle = model.requests[-1].results
     assert session["stopReason"] == "completed"
@@ -97,3 +99,19 @@ async def test_a_message_larger_than_the_window_fails_alone(machine, model, edit
     assert session["stopReason"] == "error" and "shorter message" in session["error"]
 
     assert (await editor.ask("Never mind.", session["id"]))["stopReason"] == "completed"
+
+
+async def test_an_outage_costs_no_history(machine, model, editor):
+    machine.configure(endpoint={"context_window": 16_000})
+    model.script("FILL", "words " * 4200)
+    root = await editor.create()
+    for _ in range(2):
+        await editor.ask("FILL", root)
+
+    model.key = "one that we lack"
+    assert (await editor.ask("next", root))["stopReason"] == "error"
+    assert await editor.events(root, "compaction") == []
+
+    model.key = None
+    await editor.ask("again", root)
+    assert len(await editor.events(root, "compaction")) == 1

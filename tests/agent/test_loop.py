@@ -59,6 +59,7 @@ async def test_writes_keep_their_order_and_later_reads_see_them(machine, model, 
 
 async def test_bad_calls_get_errors_that_say_how_to_mend_them(model, editor):
     step = Calls(
+        call("grep", '{"pattern": "half \\ud83d"}'),
         call("teleport", to="mars"),
         call("read", '{"file_path": "a'),
         call("read", path="a"),
@@ -69,7 +70,7 @@ async def test_bad_calls_get_errors_that_say_how_to_mend_them(model, editor):
 
     session = await editor.ask("GO")
 
-    unknown, broken, misnamed, mistyped, deep = model.requests[-1].results
+    _, unknown, broken, misnamed, mistyped, deep = model.requests[-1].results
     assert "teleport" in unknown and "read, write, edit" in unknown
     assert "not valid JSON" in broken and "not valid JSON" in deep
     assert "Did you mean `file_path`?" in misnamed

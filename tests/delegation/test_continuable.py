@@ -218,3 +218,37 @@ async def test_wait_returns_for_its_agents_for_a_message_and_at_its_timeout(mode
 async def waits_begun(editor, id, count):
     replies = await editor.events(id, "reply")
     return sum(call["name"] == "wait" for reply in replies for call in reply["calls"]) >= count
+
+
+async def test_resume_takes_up_the_turn_of_a_session_that_is_waiting(model, editor):
+    lead, job = Gate("lead is done"), Gate()
+    model.script("LEAD", lead)
+    model.script("JOB", job)
+    root = await editor.create()
+    await editor.call("subagent/startJob", parentId=root, prompt="JOB")
+    await editor.send(root, "LEAD")
+    await lead.reached()
+    await editor.call("session/interrupt", sessionId=root)
+
+    await editor.call("session/resume", sessionId=root)
+    lead.open()
+    job.open()
+
+    assert (await editor.wait(root))["output"] == "lead is done"
+
+
+async def test_a_message_right_after_a_stop_starts_afresh_and_the_stop_returns(model, editor):
+    gate = Gate()
+    model.script("HOLD", gate)
+    root = await editor.create()
+    await editor.send(root, "HOLD")
+    await gate.reached()
+
+    with editor.all_at_once():
+        stop = editor.request("session/stop", sessionId=root)
+        send = editor.request("session/send", sessionId=root, text="HOLD this instead")
+
+    await stop
+    await send
+    await gate.reached(2)
+    assert [end["stopReason"] for end in await editor.events(root, "end")] == ["cancelled"]

@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from tests.support.editor import refusal
@@ -154,6 +156,41 @@ async def test_a_child_at_the_depth_limit_is_told_so_by_every_route(model, edito
 
     assert "subagent" not in model.requests[-1].tools
     assert [text.split(":")[0] for text in model.requests[-1].results] == ["DEPTH_EXCEEDED"] * 2
+
+
+async def test_depth_zero_forbids_delegation_whatever_a_request_says(machine, editor):
+    machine.configure(limits={"max_depth": 0})
+
+    error = await refusal(editor.call("subagent/run", prompt="hi", maxDepth=1))
+
+    assert error.code == "DEPTH_EXCEEDED"
+
+
+async def test_a_job_that_is_cancelled_while_it_waits_keeps_its_answer(model, editor):
+    model.script(
+        "MIDDLE", call("subagent", description="x", prompt="LEAF", mode="job"), "my report"
+    )
+    model.script("LEAF", Gate())
+    job = await editor.call("subagent/startJob", prompt="MIDDLE", maxDepth=2)
+    await editor.until_status(job["jobId"], "waiting")
+
+    await editor.call("job/cancel", **job)
+
+    result = await editor.call("job/wait", **job)
+    assert (result["stopReason"], result["output"]) == ("cancelled", "my report")
+
+
+async def test_a_start_is_either_cancelled_or_answered(model, editor):
+    model.script("HOLD", Gate())
+    root = await editor.create()
+
+    with editor.all_at_once():
+        start = editor.request("subagent/startJob", parentId=root, prompt="HOLD")
+        editor.cancel(start)
+
+    (answer,) = await asyncio.gather(start, return_exceptions=True)
+    started = [] if isinstance(answer, Exception) else [answer["jobId"]]
+    assert [child["id"] for child in await editor.children(root)] == started
 
 
 async def test_cancelling_the_request_disposes_of_the_child(model, editor):

@@ -138,3 +138,51 @@ async def test_resuming_a_child_leaves_its_interrupted_parent_asleep(machine, mo
     await editor.call("session/resume", sessionId=root)
     await editor.wait(root)
     assert "has settled: completed" in model.seen("LEAD")[2].texts[-1]
+
+
+async def test_resuming_brings_back_nothing_that_the_user_cancelled_or_deleted(machine, model):
+    machine.configure(limits={"max_depth": 2})
+    unwanted, leaf = Gate(), Gate()
+    talker = call("subagent", description="cancelled", prompt="MIDDLE", mode="continuable")
+    model.script("ROOT", Calls(talker, call("subagent", description="deleted", prompt="UNWANTED")))
+    model.script(
+        "MIDDLE", call("subagent", description="leaf", prompt="LEAF", mode="job"), unwanted
+    )
+    model.script("UNWANTED", unwanted)
+    model.script("LEAF", leaf)
+    editor = await machine.editor()
+    root = await editor.create()
+    await editor.send(root, "ROOT")
+    await unwanted.reached(2)
+    cancelled, deleted = await editor.children(root)
+    await editor.call("session/interrupt", sessionId=cancelled["id"])
+    await editor.kill()
+
+    editor = await machine.editor()
+    await editor.call("session/delete", sessionId=deleted["id"])
+    leaf.open()
+    await editor.call("session/resume", sessionId=root)
+
+    assert (await editor.wait(root))["stopReason"] == "completed"
+    assert "The user deleted" in model.seen("ROOT")[-1].results[1]
+    assert unwanted.arrivals == 2
+
+
+async def test_a_question_about_one_session_holds_up_no_other(machine, model):
+    machine.git("init", "-q", "-b", "main")
+    gate = Gate()
+    model.script("HOLD", gate)
+    editor = await machine.editor()
+    root = await editor.create()
+    await editor.send(root, "HOLD")
+    await gate.reached()
+    await editor.kill()
+    machine.git("checkout", "-qb", "other")
+
+    editor = await machine.editor()
+    asking = editor.request("session/send", sessionId=root, text="go on")
+    ((_, choice),) = await editor.until(lambda: editor.questions)
+
+    assert (await editor.ask("unrelated"))["stopReason"] == "completed"
+    choice.set_result("Cancel")
+    assert (await refusal(asking)).code == "BRANCH_CHANGED"

@@ -3,11 +3,12 @@ import os
 import shutil
 import sqlite3
 import stat
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
+from lsprotocol import types
 
-from tests.support.editor import refusal
+from tests.support.editor import Refused, refusal
 from tests.support.model import Fail, Gate, call
 
 
@@ -167,3 +168,34 @@ async def test_gc_prunes_old_settled_work_and_nothing_resumable(machine, model):
     collected = await editor.call("workspace/gc", olderThanDays=0)
     assert collected["sessions"] == [finished] and collected["freedBytes"] > 90_000
     assert len((await editor.call("session/list"))["sessions"]) == 3
+
+
+async def test_after_the_folder_is_cleaned_away_new_work_runs_and_is_reported(machine, editor):
+    for _ in range(3):
+        await editor.ask("hello")
+    shutil.rmtree(machine.root / ".cadre")
+    with suppress(Refused):  # Unless the server has noticed by itself.
+        await editor.create()
+
+    session = await editor.ask("hello again")
+
+    assert session["stopReason"] == "completed"
+    assert session["id"] in str(editor.seen("cadre/didChange"))
+
+
+async def test_looking_at_the_database_file_loses_nothing(machine, model, editor):
+    """A process that closes any descriptor of a file loses all its locks on it."""
+    (machine.root / "link").symlink_to(".cadre/state.db-shm")
+    model.script("PEEK", *(call("read", file_path=path) for path in (".cadre/state.db", "link")))
+    root = (await editor.ask("PEEK"))["id"]
+    for name in ("state.db", "state.db-shm"):
+        document = types.TextDocumentItem(database(machine).with_name(name).as_uri(), "", 1, "?")
+        editor.client.text_document_did_open(types.DidOpenTextDocumentParams(document))
+    await editor.get(root)
+
+    machine.cadre("list")
+    await editor.ask("second", root)
+    await editor.kill()
+
+    messages = await (await machine.editor()).events(root, "message")
+    assert [message["text"] for message in messages] == ["PEEK", "second"]

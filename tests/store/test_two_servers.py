@@ -61,3 +61,28 @@ async def test_the_owner_carries_out_what_another_server_asks(machine, model):
 
     gate.open()
     assert (await other.ask("A settled root is anyone's.", root))["stopReason"] == "completed"
+
+
+async def test_a_stop_from_another_server_catches_what_agents_did_before_it_was_heard(
+    machine, model
+):
+    machine.configure(limits={"max_depth": 2})
+    busy, tell = Gate(), Gate(call("send_message", to="parent", text="news"))
+    model.script(
+        "MIDDLE", call("subagent", description="x", prompt="LEAF", mode="job"), *[busy] * 3
+    )
+    model.script("LEAF", tell, busy)
+    owner, other = await machine.editor(), await machine.editor()
+    root = await owner.create()
+    await owner.call("subagent/startContinuable", parentId=root, prompt="MIDDLE")
+    await tell.reached()
+    await busy.reached()
+
+    stop = other.request("session/stop", sessionId=root)
+    await other.get(root)
+    tell.open()
+    await stop
+
+    assert {child["stopReason"] for child in await owner.children(root, recursive=True)} == {
+        "cancelled"
+    }

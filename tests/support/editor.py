@@ -4,7 +4,9 @@ import asyncio
 import inspect
 import json
 import sys
+from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 from lsprotocol import converters, types
 from pygls.exceptions import JsonRpcException
@@ -112,6 +114,15 @@ class Editor:
 
     def cancel(self, request):
         self.client.cancel_request(types.CancelParams(int(request.get_name())))
+
+    @contextmanager
+    def all_at_once(self):
+        """The server reads what is sent inside this block in one go."""
+        messages, stdin = [], self.process.stdin
+        self.client.protocol.set_writer(SimpleNamespace(write=messages.append))
+        yield
+        self.client.protocol.set_writer(stdin)
+        stdin.write(b"".join(messages))
 
     async def create(self, **options):
         return (await self.call("session/create", **options))["id"]

@@ -1,8 +1,8 @@
 """Limits on what a subtree or a run may spend, checked before each model request."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 from attrs import frozen
@@ -65,10 +65,22 @@ class Budgets:
     def set(self, id: str, session_id: str, budget: Budget, renews: bool = False) -> None:
         """`id` is a session's or a run's. Raising a budget keeps what was spent from it."""
         self._store.execute(
-            "INSERT INTO budgets (id, session_id, tokens, usd, renews) VALUES (?, ?, ?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET tokens = excluded.tokens, usd = excluded.usd",
+            "INSERT INTO budgets (id, session_id, tokens, usd, renews) VALUES (?1, ?2, ?3, ?4, ?5) "
+            "ON CONFLICT DO UPDATE SET tokens = ?3, usd = ?4, renews = ?5",
             *(id, session_id, budget.tokens, budget.usd, renews),
         )
+
+    def grant(self, id: str, session: Header, budget: Budget) -> None:
+        """Sets a budget that the user gave. The root's default must not stop the work before it."""
+        self.set(id, session.id, budget)
+        own, root = self.allowance(id), self.allowance(session.root_id)
+        if not (own and root and root.renews):
+            return
+        if budget.tokens is None:
+            usd = root.spent_usd + max((budget.usd or 0) - own.spent_usd, 0)
+            self.set(session.root_id, session.root_id, Budget(usd=max(usd, root.usd or 0)), True)
+        elif (tokens := root.spent_tokens + budget.tokens - own.spent_tokens) > (root.tokens or 0):
+            self.set(session.root_id, session.root_id, Budget(tokens), True)
 
     def renew(self, id: str, tokens: int) -> None:
         self._store.execute(
@@ -83,33 +95,27 @@ class Budgets:
             return Allowance(*spent, bool(row["renews"]), row["tokens"], row["usd"])
         return None
 
-    def check(self, ids: tuple[str, ...], unpriced_model: str | None = None) -> None:
-        """Requests in flight count as spent."""
-        for row in self._rows(ids):
-            id, tokens, usd = row["id"], row["tokens"], row["usd"]
-            if tokens is not None and row["spent_tokens"] + self._tokens_in_flight[id] >= tokens:
-                raise _used_up(row, f"{tokens:,} tokens")
-            if usd is None:
-                continue
-            if row["spent_usd"] + self._microdollars_in_flight[id] / 1e6 >= usd:
-                raise _used_up(row, f"${usd:g}")
-            if unpriced_model and tokens is None:
-                raise Refusal(
-                    Code.INVALID_CONFIG,
-                    f"A budget in dollars cannot be kept, because the prices of {unpriced_model} "
-                    "are unknown. Set its endpoint's `prices`, or give a budget in tokens.",
-                )
+    def check(self, ids: tuple[str, ...]) -> None:
+        self._require_room(self._rows(ids))
 
     def allows(self, ids: tuple[str, ...]) -> bool:
-        try:
-            self.check(ids)
-        except OutOfBudget:
-            return False
-        return True
+        return not any(_limit_reached(row) for row in self._rows(ids))
 
-    @contextmanager
-    def reserve(self, ids: tuple[str, ...], estimate: Usage) -> Iterator[None]:
-        """One server runs a whole tree, so requests in flight need not be stored."""
+    @asynccontextmanager
+    async def reserve(
+        self, ids: tuple[str, ...], estimate: Usage, unpriced_model: str | None
+    ) -> AsyncIterator[None]:
+        """Goes around a request. It waits while those in flight might use up what is left.
+
+        One server runs a whole tree, so they need not be stored.
+        """
+        while True:
+            rows = self._rows(ids)
+            self._require_room(rows, unpriced_model)
+            if not any(map(self._spoken_for, rows)):
+                break
+            await self._store.changed()
+
         tokens = Counter(dict.fromkeys(ids, round(counted_tokens(estimate))))
         microdollars = Counter(dict.fromkeys(ids, round((estimate.usd or 0) * 1e6)))
         self._tokens_in_flight += tokens
@@ -119,6 +125,7 @@ class Budgets:
         finally:
             self._tokens_in_flight -= tokens
             self._microdollars_in_flight -= microdollars
+            self._store.announce()
 
     def charge(self, ids: tuple[str, ...], usage: Usage) -> None:
         self._store.execute(
@@ -127,12 +134,35 @@ class Budgets:
             *(counted_tokens(usage), usage.usd or 0, *ids),
         )
 
+    def _require_room(self, rows: list[Row], unpriced_model: str | None = None) -> None:
+        for row in rows:
+            if limit := _limit_reached(row):
+                raise _used_up(row, limit)
+            if unpriced_model and row["tokens"] is None:
+                raise Refusal(
+                    Code.INVALID_CONFIG,
+                    f"A budget in dollars cannot be kept, because the prices of {unpriced_model} "
+                    "are unknown. Set its endpoint's `prices`, or give a budget in tokens.",
+                )
+
+    def _spoken_for(self, row: Row) -> bool:
+        usd = self._microdollars_in_flight[row["id"]] / 1e6
+        return bool(_limit_reached(row, self._tokens_in_flight[row["id"]], usd))
+
     def _rows(self, ids: tuple[str, ...]) -> list[Row]:
         return self._store.rows(f"SELECT * FROM budgets WHERE id IN ({_marks(ids)})", *ids)
 
 
 def _marks(ids: tuple[str, ...]) -> str:
     return ",".join("?" * len(ids))
+
+
+def _limit_reached(row: Row, more_tokens: int = 0, more_usd: float = 0) -> str | None:
+    if row["tokens"] is not None and row["spent_tokens"] + more_tokens >= row["tokens"]:
+        return f"{row['tokens']:,} tokens"
+    if row["usd"] is not None and row["spent_usd"] + more_usd >= row["usd"]:
+        return f"${row['usd']:g}"
+    return None
 
 
 def _used_up(row: Row, limit: str) -> OutOfBudget:

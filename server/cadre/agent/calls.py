@@ -19,7 +19,7 @@ from cadre.errors import Code, Refusal, StoreFailure
 from cadre.models.messages import Call
 from cadre.tools.tool import Caller, Tool, ToolError
 from cadre.wire.codec import snake
-from cadre.wire.text import one_line
+from cadre.wire.text import one_line, valid
 
 Tools: TypeAlias = Mapping[str, Tool[Any]]
 
@@ -129,7 +129,7 @@ class StepRun:
             logger.exception("The tool %s failed", call.name)
             text = f"The tool failed unexpectedly: {error!r}"
 
-        text = text.encode(errors="replace").decode() or "(no output)"
+        text = valid(text) or "(no output)"
         async with self._store.transaction():
             shown = cap(self._store, self._header.id, text, caller.room)
             self._history.record(ResultEvent(call.id, shown, failed))

@@ -1,12 +1,13 @@
 """Chooses where history is cut, and what stands in for the part before the cut."""
 
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
 from cadre.agent.calls import describe
 from cadre.agent.events import CompactionEvent, MessageEvent, NoticeEvent, ReplyEvent, ResultEvent
 from cadre.agent.history import History, Seen, spoken
-from cadre.agent.overflow import shorten
+from cadre.agent.overflow import SCHEME, shorten
 
 Items: TypeAlias = Sequence[tuple[int, Seen]]
 
@@ -32,10 +33,16 @@ def tokens_in(items: Items) -> float:
 def cut_point(items: Items, keep_tokens: float) -> int:
     """The earliest place, never inside a step, after which at most `keep_tokens` remain.
 
-    The newest input is always kept, so that no request is answered from a summary of it.
+    What the model has not seen yet is kept whatever its size. With no tokens to keep, which is the
+    last resort, only the newest input is.
     """
+    if not keep_tokens:
+        return len(items) - (bool(items) and isinstance(items[-1][1], MessageEvent | NoticeEvent))
+
     cut, kept = len(items), 0.0
-    if items and isinstance(items[-1][1], MessageEvent | NoticeEvent):
+    while cut and not isinstance(items[cut - 1][1], ReplyEvent):
+        cut -= 1
+    if cut < len(items) and isinstance(items[cut][1], ResultEvent):
         cut -= 1
     for position in reversed(range(len(items))):
         kept += tokens_in(items[position : position + 1])
@@ -96,8 +103,15 @@ def _digest(event: Seen) -> str:
             said = [f"You said: {shorten(event.text, 600)}"] if event.text else []
             return "\n".join(said + [f"You called {describe(call)}" for call in event.calls])
         case ResultEvent():
-            return f"Result: {shorten(event.text, 300)}"
+            return f"Result: {_abridged(event.text, 300)}"
         case MessageEvent() if event.task or not event.sender:
             return ""
         case _:
-            return shorten(spoken(event), 600)
+            return _abridged(spoken(event), 600)
+
+
+def _abridged(text: str, most: int) -> str:
+    address = re.search(rf"{SCHEME}\w+", text)
+    return shorten(
+        text, most, f"\n[For all of it, read {address[0]}]\n" if address else "\n[...]\n"
+    )

@@ -53,6 +53,11 @@ class Agent:
             return Outcome("error", error=refusal.message, outage=True)
         except ModelError as error:
             return Outcome("error", error=str(error), outage=error.fault == "outage")
+        except Exception:
+            # A transaction may have been rolled back after history had taken its events.
+            header = self._services.sessions.header(self._id)
+            self._history = History(header, self._services.log, self._services.sessions)
+            raise
 
     def conclude(self, outcome: Outcome) -> bool:
         """Ends the turn in the log, inside a transaction. False if it stays open to be resumed."""

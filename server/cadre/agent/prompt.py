@@ -52,7 +52,8 @@ class Prompt:
         """Adds the model's next reply to history."""
         await self._record_setup()
         if self._current().tokens > self.window * compaction.FULL:
-            await self._compact(self.window * compaction.KEPT, self.window * WORTH_COMPACTING)
+            with suppress(ModelError):  # History still fits, so it need not go without a summary.
+                await self._compact(self.window * compaction.KEPT, self.window * WORTH_COMPACTING)
 
         for shrinks_left in (2, 1, 0):
             try:
@@ -132,13 +133,14 @@ class Prompt:
 
     async def _request(self, conversation: Conversation, shown: bool) -> Reply:
         budgets, model, draft = self._services.budgets, self._model, Draft()
-        budgets.check(self._budgets, None if model.priced else model.name)
+        estimate, unpriced = (
+            model.estimate(conversation.tokens),
+            None if model.priced else model.name,
+        )
         try:
-            with (
-                budgets.reserve(self._budgets, model.estimate(conversation.tokens)),
-                self._services.drafts.showing(self.header.id, draft if shown else Draft()),
-            ):
-                return await conversation.ask(draft)
+            async with budgets.reserve(self._budgets, estimate, unpriced):
+                with self._services.drafts.showing(self.header.id, draft if shown else Draft()):
+                    return await conversation.ask(draft)
         finally:
             for wasted in draft.wasted:
                 with anyio.CancelScope(shield=True):
@@ -156,9 +158,12 @@ class Prompt:
     async def _shrink(self, error: ModelError, shrinks_left: int) -> None:
         """The provider's word stands over our estimate, and over the configured window."""
         self.window = min(self.window, self._current().tokens)
-        if shrinks_left == 2 and await self._compact(self.window * compaction.KEPT):
-            return
-        if not (shrinks_left and await self._compact(0, ask_model=False)):
+        keep = self.window * compaction.KEPT
+        try:
+            shrunk = shrinks_left == 2 and await self._compact(keep)
+        except ModelError:
+            shrunk = await self._compact(keep, ask_model=False)
+        if not (shrunk or (shrinks_left and await self._compact(0, ask_model=False))):
             advice = "Nothing is left to compact. Send a shorter message, or use a larger model."
             raise ModelError("overflow", f"{error} {advice}") from error
 
@@ -177,15 +182,18 @@ class Prompt:
         return True
 
     async def _summary(self, cut: int) -> Reply:
-        """Asks with the usual prefix, which the provider has cached."""
+        """Asks with the usual prefix, which the provider has cached. Raises only for an outage."""
         conversation = self._empty_conversation()
         for message in self._history.messages(0, cut):
             conversation.append(message)
         words = min(2000, int(self.window * compaction.STAND_IN / 2))
         conversation.append(Said(compaction.ASK_FOR_SUMMARY.format(words=words)))
-        with suppress(ModelError):
+        try:
             if conversation.tokens < self.window:
                 return await self._request(conversation, shown=False)
+        except ModelError as error:
+            if error.fault == "outage":
+                raise
         return Reply()
 
 

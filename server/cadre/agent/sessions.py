@@ -53,6 +53,8 @@ class Sessions:
 
     def started_by(self, origin: str) -> Header | None:
         text = self._store.value("SELECT header FROM sessions WHERE origin = ?", origin)
+        if not text and self._store.value("SELECT 1 FROM deleted_origins WHERE origin = ?", origin):
+            raise Refusal(Code.NOT_FOUND, "The user deleted the agent that this call had started.")
         return parse_header(text) if text else None
 
     def starting_with(self, prefix: str) -> list[str]:
@@ -130,6 +132,11 @@ class Sessions:
 
     def delete(self, header: Header) -> None:
         """Removes a subtree. What other tables keep for it follows by their foreign keys."""
+        self._store.execute(
+            "INSERT INTO deleted_origins SELECT origin, parent_id FROM sessions "
+            "WHERE id = ? AND origin IS NOT NULL",
+            header.id,
+        )
         sql = f"DELETE FROM sessions WHERE {WITHIN} RETURNING id"
         deleted = [row[0] for row in self._store.execute(sql, header.path)]
         for id in (*lineage(header.path), *deleted):

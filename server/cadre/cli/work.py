@@ -12,7 +12,7 @@ from cadre.cli.progress import Progress, attended
 from cadre.cli.reports import report_run, report_session
 from cadre.cli.terminal import note, show, show_json
 from cadre.cli.workspace import command
-from cadre.delegation.control import Send
+from cadre.delegation.control import DeleteSession, Send
 from cadre.errors import Code, Refusal
 from cadre.runtime.runtime import Runtime
 from cadre.wire.codec import camel
@@ -120,7 +120,7 @@ async def _start_under(runtime: Runtime, operation: str, params: Json, root: Jso
         return str((await runtime.call(operation, params | {"parentId": parent_id}))["runId"])
     except Refusal:
         if parent_id:
-            await runtime.control.delete(SessionRef(parent_id))
+            await runtime.control.delete(DeleteSession(parent_id))
         raise
 
 

@@ -28,8 +28,8 @@ BAD_USAGE = (
     Code.NOT_FOUND,
 )
 HINTS = {
-    Code.BRANCH_CHANGED: "To confirm, give `cadre resume` or `cadre revert` --this-branch.",
-    Code.MERGE_CONFLICT: "--clean-only reverts the files that do not conflict.",
+    Code.BRANCH_CHANGED: "To confirm, give `cadre resume`, `revert` or `apply` --this-branch.",
+    Code.MERGE_CONFLICT: "--clean-only leaves out the files that conflict.",
     Code.BUDGET_EXHAUSTED: "--budget sets the new total.",
 }
 

@@ -32,6 +32,16 @@ class Settings:
         self._loaded: tuple[object, Config] | None = None
 
     def current(self) -> Config:
+        """Work under way must not fail because the file is half edited, so it keeps the last."""
+        try:
+            return self.checked()
+        except Refusal:
+            if self._loaded is None:
+                raise
+            return self._loaded[1]
+
+    def checked(self) -> Config:
+        """Refuses a broken file. Whatever starts work asks this first."""
         try:
             stat = os.stat(self.file)
             stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
@@ -43,11 +53,11 @@ class Settings:
         return self._loaded[1]
 
     def last_good(self) -> Config:
-        """For work that must not fail because the file is half edited."""
+        """Never fails: with no usable file so far, it gives the defaults."""
         try:
             return self.current()
         except Refusal:
-            return self._loaded[1] if self._loaded else Config()
+            return Config()
 
     def _load(self) -> Config:
         keys = self._read()

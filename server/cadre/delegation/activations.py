@@ -10,7 +10,7 @@ from cadre.agent.budgets import covering
 from cadre.agent.events import Input, MessageEvent, NoticeEvent, Outcome
 from cadre.agent.header import Header
 from cadre.agent.inbox import Delivery
-from cadre.agent.instructions import briefing
+from cadre.agent.instructions import briefing, whereabouts
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
 from cadre.checkout.writers import Pause
@@ -67,11 +67,11 @@ class Activations:
         if wake and not held:
             self._inbox.park(to.id, False)
             if not defer or self._holds.get(to.id) or self._has_slot(to):
-                self.wake(to)
+                self.wake(to, "wake")
 
-    def wake(self, header: Header) -> None:
+    def wake(self, header: Header, signal: Signal = "resume") -> None:
         if hold := self._holds.get(header.id):
-            self._live.signal(hold, "wake")
+            self._live.signal(hold, signal)
         elif self._has_slot(header):
             self._live.start(header.id, KIND, header.path, header.pool)
             self._sessions.set_woken(header.id)
@@ -85,7 +85,9 @@ class Activations:
     async def run(self, work: Work) -> None:
         header = self._sessions.header(work.id)
         worker = self._providers.open(header)
-        has_turn = worker.unfinished or self._inbox.has_waking(work.id)
+        has_turn = self._has_turn(work, worker)
+        if self._sessions.is_held(work.id):  # It was revived along with an ancestor.
+            work.scope.cancel()
 
         while True:
             outcome: Outcome | Pause | None = None
@@ -100,13 +102,13 @@ class Activations:
                 if isinstance(outcome, Pause) and not cancelled:
                     return self._suspend(work.id, str(outcome))
                 if isinstance(outcome, Outcome):
-                    self._conclude(work.id, worker, outcome)
+                    self._conclude(work.id, worker, outcome, park=not work.asked - {"wake"})
                 elif cancelled:
-                    self._conclude(work.id, worker, CANCELLED)
+                    self._conclude(work.id, worker, worker.finished or CANCELLED)
                 if cancelled:
                     self._stop_dependants(header, work)
 
-                has_turn = not work.ending and self._inbox.has_waking(work.id)
+                has_turn = self._has_turn(work, worker)
                 if has_turn or self._holds.live_within(header.path, besides=work.id):
                     self._holds.mark(work.id, busy=has_turn)
                 elif self._holds.count(header.path) > 1:
@@ -116,7 +118,8 @@ class Activations:
 
     def close(self, id: str, signal: Signal) -> None:
         header = self._sessions.header(id)
-        self._conclude(id, self._providers.open(header), CANCELLED)
+        worker = self._providers.open(header)
+        self._conclude(id, worker, worker.finished or CANCELLED)
         if self._holds.get(id):
             self._settle(header, signal)
 
@@ -132,10 +135,22 @@ class Activations:
             if self._has_slot(header):
                 self.wake(header)
 
-    def _conclude(self, id: str, worker: Worker, outcome: Outcome) -> None:
-        if not worker.conclude(outcome):
+    def _has_turn(self, work: Work, worker: Worker) -> bool:
+        asked, work.asked = work.asked, set()
+        if work.ending:
+            return False
+        if self._inbox.has_waking(work.id):
+            return True
+        if asked <= {"wake"} or not worker.unfinished or self._sessions.is_held(work.id):
+            return False
+        outcome = self._sessions.outcome(work.id)
+        return "resume" in asked or bool(outcome and outcome.stop_reason == "budget")
+
+    def _conclude(self, id: str, worker: Worker, outcome: Outcome, park: bool = True) -> None:
+        """A turn that stays open must not be taken again and again for the input that waits."""
+        if not worker.conclude(outcome) and park:
             self._inbox.park(id)
-        if outcome.stop_reason == "completed" and not outcome.output.strip():
+        if not outcome.output.strip():
             earlier = self._sessions.outcome(id)
             if earlier and self._sessions.header(id).answers_once:
                 outcome = evolve(outcome, output=earlier.output)
@@ -173,7 +188,7 @@ class Activations:
     def _notify(self, parent: Header, child: Header, ending: Signal | None) -> None:
         outcome = self._sessions.outcome(child.id) or CANCELLED
         text = f"{child.label} ({child.id}) has settled: {outcome.stop_reason}."
-        text = f"{text} {outcome.error or ''}".strip()
+        text = " ".join(filter(None, (text, outcome.error, whereabouts(child))))
         notice = NoticeEvent(new_id(), text, child.id, outcome.stop_reason, outcome.output or None)
         awaited = child.started_by == "agent" or self._sessions.was_asked(child.id)
         self._sessions.set_asked(child.id, False)

@@ -1,5 +1,6 @@
 """Starting children, and holding the ones that answer once."""
 
+from functools import partial
 from typing import Annotated
 
 import anyio
@@ -16,6 +17,7 @@ from cadre.delegation.gate import Delegation, Gate, Launch
 from cadre.delegation.live import Live
 from cadre.errors import Code, Refusal
 from cadre.models.messages import Usage
+from cadre.store.holds import root_path
 from cadre.wire.fields import Json
 
 
@@ -87,22 +89,11 @@ class Children:
 
     async def stop(self, top: Header, held: bool = False) -> None:
         """Ends a subtree. Cancellation goes down, and release comes back child first."""
-        async with self._store.transaction():
-            if held:
-                self._services.sessions.set_held(top.id, True)
-            self._services.inbox.park_within(top.path)
-            self._live.sweep(top.path, top.id)
-        await self._live.wait(top.id, top.path)
+        await self._live.stop(top.path, top.id, partial(self._hold_for_user, top.id, held))
 
     async def interrupt(self, id: str, held: bool = False) -> None:
         """Cancels a session's turn, and parks its input. Its jobs and continuables go on."""
-
-        def park() -> None:
-            if held:
-                self._services.sessions.set_held(id, True)
-            self._services.inbox.park(id)
-
-        await self._live.interrupt(id, park)
+        await self._live.interrupt(id, partial(self._hold_for_user, id, held))
 
     async def run(self, params: Delegation) -> RunResult:
         """Runs a child for one answer. Cancelling the request stops the child."""
@@ -139,9 +130,14 @@ class Children:
     async def _start_for_user(self, request: Delegation, lifecycle: Lifecycle) -> Header:
         if request.parent_id:
             parent = self._services.sessions.header(request.parent_id)
-            if self._views.session(parent.root_id).status == "settled":
+            if not self._services.holds.count(root_path(parent.path)):
                 await self._checkout.adopt_branch(parent.root_id)
         return await self.start(request, Launch(lifecycle, "user"))
+
+    def _hold_for_user(self, id: str, held: bool) -> None:
+        self._services.inbox.park(id)
+        if held:
+            self._services.sessions.set_held(id, True)
 
     def _job(self, ref: JobRef) -> Header:
         job = self._services.sessions.find(ref.job_id)

@@ -8,6 +8,7 @@ from typing import Protocol
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
+from cadre.agent.inbox import Inbox
 from cadre.errors import Code, Refusal, StoreFailure
 from cadre.store.database import Store
 from cadre.store.holds import Hold, Holds, Signal, lineage
@@ -26,12 +27,17 @@ class Work:
         self.scope = anyio.CancelScope()
         """What an interrupt or a stop cancels. Its runner enters it, and replaces it after."""
         self.ending: Signal | None = None
+        self.asked: set[Signal] = set()
+        """Its runner clears this when it has acted on it."""
         self.ended = anyio.Event()
         self._nudge = anyio.Event()
 
     def obey(self, signal: Signal) -> None:
         self._nudge.set()
-        if signal != "wake" and not self.ending:
+        if signal in ("wake", "retry", "resume"):
+            self.asked.add(signal)
+        elif not self.ending:
+            self.asked.clear()
             self.scope.cancel()
             self.ending = None if signal == "interrupt" else signal
 
@@ -58,10 +64,11 @@ class Runner(Protocol):
 
 
 class Live:
-    def __init__(self, store: Store, holds: Holds) -> None:
+    def __init__(self, store: Store, holds: Holds, inbox: Inbox) -> None:
         self.runners: dict[str, Runner] = {}
         self.on_failure: Callable[[str], None] = logger.error
-        self._store, self._holds = store, holds
+        self._store, self._holds, self._inbox = store, holds, inbox
+        store.on_lost = self._halt_if_working
         self._work: dict[str, Work] = {}
         self._failure: StoreFailure | None = None
         self._tasks: TaskGroup | None = None
@@ -91,12 +98,14 @@ class Live:
         if self._tasks:
             self._tasks.cancel_scope.cancel()
 
-    def start(self, id: str, kind: str, path: str, pool: str | None = None) -> None:
+    def start(
+        self, id: str, kind: str, path: str, pool: str | None = None, signal: Signal = "resume"
+    ) -> None:
         """Takes a hold, inside a transaction. The work starts when that commits."""
         if self._closed:
             raise Refusal(Code.INVALID_STATE, "Cadre is shutting down. Start it again first.")
-        if self._holds.take(id, kind, path, pool):
-            self._store.after_commit(partial(self._obey, id, kind, path, "wake"))
+        if self._holds.take(id, kind, path, pool, signal):
+            self._store.after_commit(partial(self._obey, id, kind, path, signal))
 
     def release(self, id: str) -> None:
         self._holds.release(id)
@@ -107,31 +116,51 @@ class Live:
         self._holds.suspend(id)
         self._store.after_commit(partial(self._forget, id))
 
-    def signal(self, hold: Hold, signal: Signal) -> None:
+    def signal(self, hold: Hold, signal: Signal, sweep_from: str | None = None) -> None:
         """Reaches the work in whichever server runs it. Interrupted work can only be stopped."""
+        if signal == "interrupt":
+            self._inbox.park(hold.id)
         if hold.server == self._holds.server:
             self._store.after_commit(partial(self._obey, hold.id, hold.kind, hold.path, signal))
         elif self._holds.alive(hold.server):
-            self._holds.signal(hold.id, signal)
+            self._holds.signal(hold, signal, sweep_from)
         elif signal in ("stop", "sweep"):
             self.runners[hold.kind].close(hold.id, signal)
 
     def sweep(self, path: str, top: str) -> None:
         """Stops a subtree, children first. `top` is the session at its head."""
+        self._inbox.park_within(path)
         for kind, runner in self.runners.items():
             for id in runner.out_of_budget(path):
                 runner.close(id, "stop" if (kind, id) == ("session", top) else "sweep")
         for hold in sorted(self._holds.within(path), key=lambda hold: hold.id == top):
-            self.signal(hold, "stop" if hold.id == top else "sweep")
+            self.signal(hold, "stop" if hold.id == top else "sweep", path)
 
     def revive(self, path: str) -> None:
         """Starts again what was interrupted or out of budget in a subtree."""
         for hold in self._holds.within(path):
-            if not self._holds.alive(hold.server):
-                self.start(hold.id, hold.kind, hold.path, hold.pool)
+            if self._holds.alive(hold.server):
+                self.signal(hold, "retry")
+            else:
+                self.start(
+                    hold.id, hold.kind, hold.path, hold.pool, "resume" if hold.busy else "retry"
+                )
         for runner in self.runners.values():
             for id in runner.out_of_budget(path):
                 runner.revive(id, path)
+
+    async def stop(self, path: str, top: str, prepare: Callable[[], None]) -> None:
+        """Sweeps a subtree, and returns when it has been released."""
+        async with self._store.transaction():
+            prepare()
+            ours = self._holds.owner(path) == self._holds.server
+            swept = [work for work in self._work.values() if work.path.startswith(path)]
+            self.sweep(path, top)
+
+        if not ours:
+            return await self.wait(top, path)
+        for work in swept:  # Not for the path, since a later message may have woken it again.
+            await work.ended.wait()
 
     async def interrupt(self, id: str, prepare: Callable[[], None]) -> None:
         """Cancels the current turn, and returns when it is over."""
@@ -183,9 +212,21 @@ class Live:
             self._halt(first_leaf(failures))
         except* Exception as errors:
             logger.exception("Work on %s failed", work.id)
-            self._halt(
-                f"Cadre failed unexpectedly: {first_leaf(errors)!r}. The work can be resumed."
-            )
+            await self._give_up(work, f"Cadre failed unexpectedly: {first_leaf(errors)!r}")
+
+    async def _give_up(self, work: Work, cause: str) -> None:
+        """Leaves one piece of work interrupted, and lets all other work go on."""
+        try:
+            async with self._store.transaction():
+                self.suspend(work.id)
+        except StoreFailure as failure:
+            self._halt(failure)
+        else:
+            self.on_failure(cause)
+
+    def _halt_if_working(self, failure: StoreFailure) -> None:
+        if self._work:  # Otherwise the next request will report it.
+            self._halt(failure)
 
     def _halt(self, cause: object) -> None:
         if self._tasks and not self.halting:
@@ -205,15 +246,18 @@ class Live:
                     self._store.announce()
                 await self._holds.notice_deaths()
             except StoreFailure as failure:
-                if self._work:  # Otherwise the next request will report it.
-                    self._halt(failure)
+                self._halt_if_working(failure)
 
     async def _hear_signals(self) -> None:
         if self._holds.signalled():
             async with self._store.transaction():
-                for hold in self._holds.signalled():
-                    self._holds.signal(hold.id, None)
+                holds = self._holds.signalled()
+                for hold in holds:
+                    self._holds.clear_signal(hold.id)
                     self.signal(hold, hold.signal or "wake")
+                # Agents have gone on starting and waking each other since the stop was asked for.
+                for path in {hold.sweep_from for hold in holds if hold.sweep_from}:
+                    self.sweep(path, lineage(path)[-1])
 
 
 def first_leaf(error: BaseException) -> BaseException:

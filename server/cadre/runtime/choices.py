@@ -63,6 +63,7 @@ class Choices:
         """Says which model is set, and which endpoints, providers and agents there are."""
         services, config = self._services, self._services.settings.last_good()
         try:
+            services.settings.checked()
             model, problem = services.models.check(None), None
         except Refusal as refusal:
             model, problem = None, refusal.message

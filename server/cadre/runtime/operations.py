@@ -1,9 +1,11 @@
 """The table of operations that requests, commands and the CLI all call."""
 
+import re
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_type_hints
 
+import anyio
 from attrs import frozen
 
 from cadre.checkout.writers import Pause
@@ -14,12 +16,16 @@ from cadre.wire.fields import Json
 if TYPE_CHECKING:
     from cadre.runtime.runtime import Runtime
 
+STARTS_WORK = re.compile(r"/(create|send|resume|run|start|spawn|configure)|^model/")
+"""These operations are refused while the config is broken."""
+
 
 @frozen
 class Operation:
     """An async method with one attrs class for its params. Its annotations are its protocol."""
 
     method: Callable[[Any], Awaitable[Any]]
+    check: Callable[[], object] | None = None
 
     @cached_property
     def types(self) -> tuple[Any, Any]:
@@ -30,6 +36,9 @@ class Operation:
     async def call(self, params: Json) -> Json:
         # Lua editors cannot tell an empty object from an empty list.
         parsed = camel.parse({} if params in (None, []) else params, self.types[0])
+        if self.check:
+            self.check()
+        await anyio.lowlevel.checkpoint_if_cancelled()
         try:
             return camel.dump(await self.method(parsed))
         except StoreFailure as failure:
@@ -73,4 +82,7 @@ def operations_of(runtime: "Runtime") -> dict[str, Operation]:
         **runtime.mcp.operations(),
         **runtime.checkout.operations(),
     }
-    return {name: Operation(method) for name, method in methods.items()}
+    return {
+        name: Operation(method, runtime.settings.checked if STARTS_WORK.search(name) else None)
+        for name, method in methods.items()
+    }

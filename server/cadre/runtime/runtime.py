@@ -62,7 +62,7 @@ class Runtime:
         self.search = search = Search(access, settings)
         self.places = Places(services, checkout, self.approvals, shell, search)
 
-        self.live = live = Live(store, services.holds)
+        self.live = live = Live(store, services.holds, services.inbox)
         self.mcp = Mcp(access, settings, self.approvals, self._warn, checkout.command)
         self.providers = providers = Providers(services, self._preset, checkout, self.approvals)
         self.activations = activations = Activations(services, live, providers)
@@ -84,7 +84,9 @@ class Runtime:
         self.transcripts = Transcripts(services, views)
         self.choices = Choices(services, providers)
         self.retention = Retention(
-            services, [self.workflows.resumable_within, self.teams.unfinished_within]
+            services,
+            [self.workflows.resumable_within, self.teams.unfinished_within],
+            checkout.worktrees,
         )
         self.operations = operations_of(self)
         self._board = Board(self)
@@ -136,15 +138,14 @@ class Runtime:
         tools = [
             *place.tools(may_ask),
             *self._delegating.for_session(header),
-            *self.workflows.tools_for(header),
             *self.teams.tools_for(header),
         ]
-        # MCP servers work in the main checkout, and are started only for those who can use them.
-        allowed = header.tool_filter.allow
-        wanted = allowed is None or any(name.startswith(("mcp__", "*")) for name in allowed)
-        if wanted and place.access is self.access:
-            sandbox = self.services.permissions.sandbox(header)
-            tools += await self.mcp.tools_for(Caller(header.writer, sandbox, may_ask))
+        if not header.worktree:  # Scripts and MCP servers work in the main checkout.
+            tools += self.workflows.tools_for(header)
+            allowed = header.tool_filter.allow
+            if allowed is None or any(name.startswith(("mcp__", "*")) for name in allowed):
+                sandbox = self.services.permissions.sandbox(header)
+                tools += await self.mcp.tools_for(Caller(header.writer, sandbox, may_ask))
         return Preset(system_text(place.access), tools)
 
     def _warn(self, message: str) -> None:

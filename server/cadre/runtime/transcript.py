@@ -72,8 +72,7 @@ def _call(call: Call) -> Section:
         text = "\n".join(_argument(name, value) for name, value in arguments)
     except (ValueError, AttributeError, RecursionError):
         text = call.arguments
-    # JSON can spell half of a surrogate pair, which no file can hold.
-    return f"Agent calls {call.name} ({call.id}):", text.encode(errors="replace").decode()
+    return f"Agent calls {call.name} ({call.id}):", text
 
 
 def _argument(name: str, value: object) -> str:

@@ -26,6 +26,7 @@ class Store:
     def __init__(self, root: Path) -> None:
         self.folder = root / ".cadre"
         self.file = self.folder / "state.db"
+        self.on_lost: Callable[[StoreFailure], None] = lambda _: None
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._data_version = 0
@@ -99,7 +100,8 @@ class Store:
     async def flush(self) -> None:
         """Returns once every commit so far would survive a power cut."""
         try:
-            await anyio.to_thread.run_sync(_sync, f"{self.file}-wal")
+            with anyio.CancelScope(shield=True):  # What has been committed must get its receipt.
+                await anyio.to_thread.run_sync(_sync, f"{self.file}-wal")
         except OSError as error:
             raise self._failure(error) from error
 
@@ -138,6 +140,8 @@ class Store:
 
     def changed_elsewhere(self) -> bool:
         """Whether another process has committed since the last call."""
+        if self._connection:
+            self._check_file()
         version = self.value("PRAGMA data_version") or 0
         previous, self._data_version = self._data_version, version
         return version != previous
@@ -172,14 +176,16 @@ class Store:
 
     def _check_file(self) -> None:
         """SQLite would go on writing to a deleted file."""
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             if os.stat(self.file).st_ino == self._inode:
                 return
         self.close()
-        raise StoreFailure(
+        failure = StoreFailure(
             f"{self.file} was deleted or replaced while in use, so the work was stopped. "
             "Put it back to resume that work, or start a new session."
         )
+        self.on_lost(failure)
+        raise failure
 
     def _failure(self, error: Exception) -> Exception:
         if isinstance(error, BUGS):

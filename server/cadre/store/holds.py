@@ -9,7 +9,7 @@ A path is the session ids from a root down, each followed by a slash.
 
 import secrets
 from contextlib import suppress
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from attrs import frozen
 from filelock import BaseFileLock, FileLock, Timeout
@@ -18,8 +18,9 @@ from cadre.errors import Code, Refusal, StoreFailure
 from cadre.store.database import Row, Store
 
 Status: TypeAlias = Literal["running", "waiting", "settled", "interrupted"]
-Signal: TypeAlias = Literal["wake", "interrupt", "stop", "sweep"]
-"""`sweep` is a stop that comes down from an ancestor."""
+Signal: TypeAlias = Literal["wake", "retry", "resume", "interrupt", "stop", "sweep"]
+"""From the weakest up. `retry` takes up a turn that stopped at a budget, and `resume` any that was
+cut short. `sweep` is a stop that comes down from an ancestor."""
 
 WITHIN = "path >= ?1 AND path < ?1 || '~'"
 """SQL for the subtree whose path is the first parameter."""
@@ -40,7 +41,10 @@ class Hold:
     path: str
     server: str
     pool: str | None
+    busy: bool
     signal: Signal | None
+    sweep_from: str | None
+    """The path of the subtree that the signal is for."""
 
 
 class Holds:
@@ -102,15 +106,15 @@ class Holds:
                 "Do this there, or wait until its work has settled.",
             )
 
-    def take(self, id: str, kind: str, path: str, pool: str | None = None) -> bool:
+    def take(self, id: str, kind: str, path: str, pool: str | None, signal: Signal) -> bool:
         """Marks work as live. False if another server owns its root, and is asked to run it."""
         owner = self.owner(path)
         ours = owner == self.server
         if ours:
             self.enlist()
         self._store.execute(
-            "REPLACE INTO holds (id, kind, path, server, pool, signal) VALUES (?, ?, ?, ?, ?, ?)",
-            *(id, kind, path, owner, pool, None if ours else "wake"),
+            "REPLACE INTO holds (id, kind, path, server, pool, busy, signal) VALUES (?,?,?,?,?,?,?)",
+            *(id, kind, path, owner, pool, signal == "resume", None if ours else signal),
         )
         self._touch(id, kind, path)
         return ours
@@ -131,12 +135,15 @@ class Holds:
         for kind, path in self._store.execute(sql, id).fetchall():
             self._touch(id, kind, path)
 
-    def signal(self, id: str, signal: Signal | None) -> None:
-        """Leaves word for the server that has the hold. A wake does not replace a stop."""
-        self._store.execute(
-            "UPDATE holds SET signal = ?1 WHERE id = ?2 AND (?1 IS NOT 'wake' OR signal IS NULL)",
-            *(signal, id),
-        )
+    def signal(self, hold: Hold, signal: Signal, sweep_from: str | None) -> None:
+        """Leaves word for the server that has the hold, unless a stronger word waits there."""
+        strength = (None, *get_args(Signal)).index
+        if strength(signal) >= strength(hold.signal):
+            sql = "UPDATE holds SET signal = ?, sweep_from = ? WHERE id = ?"
+            self._store.execute(sql, signal, sweep_from, hold.id)
+
+    def clear_signal(self, id: str) -> None:
+        self._store.execute("UPDATE holds SET signal = NULL, sweep_from = NULL WHERE id = ?", id)
 
     def signalled(self) -> list[Hold]:
         sql = "SELECT * FROM holds WHERE server = ? AND signal IS NOT NULL ORDER BY path DESC"
@@ -191,6 +198,8 @@ class Holds:
         file = self._store.folder / f"server-{self.server}.lock"
         if self._lock and file.exists():
             return
+        if self._lock:  # Its file was removed.
+            self._lock.release()
         try:
             lock = FileLock(file)
             lock.acquire()
@@ -216,4 +225,13 @@ class Holds:
 
 
 def _hold(row: Row) -> Hold:
-    return Hold(row["id"], row["kind"], row["path"], row["server"], row["pool"], row["signal"])
+    return Hold(
+        row["id"],
+        row["kind"],
+        row["path"],
+        row["server"],
+        row["pool"],
+        bool(row["busy"]),
+        row["signal"],
+        row["sweep_from"],
+    )

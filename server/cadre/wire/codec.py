@@ -20,6 +20,7 @@ from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, overrid
 
 from cadre.errors import Code, Refusal
 from cadre.wire.fields import Json, Within
+from cadre.wire.text import valid
 
 T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
@@ -169,9 +170,7 @@ def _exactly(types: tuple[type, ...], noun: str, value: Json, _: Any) -> Any:
 
 
 def _text(value: Json, kind: Any) -> str:
-    text: str = _exactly((str,), "a string", value, kind)
-    # JSON can carry half of a surrogate pair, which no file or database can hold.
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    return valid(_exactly((str,), "a string", value, kind))
 
 
 def _json(value: Json, depth: int = 0) -> Json:

@@ -6,6 +6,7 @@ import msgspec
 
 from cadre.errors import StoreFailure
 from cadre.wire.codec import dumps
+from cadre.wire.text import valid
 
 T = TypeVar("T")
 
@@ -14,7 +15,7 @@ def pack(record: object) -> str:
     try:
         return msgspec.json.encode(record).decode()
     except UnicodeEncodeError:  # It quotes a file name that is not Unicode.
-        return dumps(msgspec.to_builtins(record)).encode(errors="replace").decode()
+        return valid(dumps(msgspec.to_builtins(record)))
 
 
 def unpack(text: str | bytes, kind: type[T]) -> T:

@@ -6,9 +6,14 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 MARKUP = re.compile(r"[\\`*_\[\]<>|&~]")
 
 
+def valid(text: str) -> str:
+    """JSON and file names can hold half of a surrogate pair, which no file or database can."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def printable(text: str) -> str:
     """Shows control characters as escapes. Line feeds and tabs stay."""
-    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    return CONTROLS.sub(lambda match: ascii(match[0])[1:-1], valid(text).replace("\r\n", "\n"))
 
 
 def inert(text: str) -> str:

@@ -9,9 +9,9 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from cadre.agent.views import SessionRef
-from cadre.checkout.changes import Diff
 from cadre.checkout.ledger import Change, by_file
-from cadre.checkout.reverts import Reverted
+from cadre.checkout.merges import Merged
+from cadre.checkout.protocol import Diff
 from cadre.checkout.wording import name_some
 from cadre.lsp.checkout.documents import Documents
 from cadre.runtime.runtime import Runtime
@@ -47,7 +47,7 @@ class Review:
         await self._show("changes.diff", diff.diff or "No changes so far.\n")
         return diff
 
-    async def revert(self, subject: Subject) -> Reverted:
+    async def revert(self, subject: Subject) -> Merged:
         changes, reverts = await self._changes(subject), self._checkout.reverts
         session_id = subject.session_id or changes[0].session_id
         if conflicts := (plan := await reverts.plan(changes)).conflicts:
@@ -58,7 +58,7 @@ class Review:
                 view = await self._checkout.changes.merge_view_of(by_file(changes)[file])
                 await self._show(file, view.merged)
             if choice != CLEAN_ONLY:
-                return Reverted(())
+                return Merged(())
 
         reverted = await reverts.revert(changes, session_id, bool(conflicts), False)
         if left := [

@@ -5,6 +5,8 @@ CREATE TABLE feed (
     key TEXT NOT NULL,
     UNIQUE (kind, key)
 );
+-- It counts on from the clock, so that readers can follow a database that is made anew.
+INSERT INTO sqlite_sequence VALUES ('feed', CAST(julianday() * 86400000 AS INTEGER) * 10);
 
 -- One row for each piece of work that is live, or was when its server ended.
 CREATE TABLE holds (
@@ -14,7 +16,8 @@ CREATE TABLE holds (
     server TEXT NOT NULL,
     pool TEXT,
     busy INTEGER NOT NULL DEFAULT 1,
-    signal TEXT
+    signal TEXT,
+    sweep_from TEXT
 ) WITHOUT ROWID;
 CREATE INDEX holds_by_path ON holds (path, server);
 
@@ -42,6 +45,13 @@ CREATE TABLE sessions (
 CREATE INDEX sessions_by_parent ON sessions (parent_id, number);
 CREATE INDEX jobs ON sessions (number) WHERE lifecycle = 'job';
 CREATE INDEX out_of_budget ON sessions (path) WHERE stop_reason = 'budget';
+
+-- The calls whose children the user deleted, so that a resume does not start them again.
+CREATE TABLE deleted_origins (
+    origin TEXT PRIMARY KEY,
+    session_id TEXT NOT NULL REFERENCES sessions (id) ON DELETE CASCADE
+) WITHOUT ROWID;
+CREATE INDEX deleted_origins_by_session ON deleted_origins (session_id);
 
 CREATE TABLE events (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
