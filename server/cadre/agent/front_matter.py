@@ -20,6 +20,7 @@ STRAY_TOOLS = re.compile(r"\s+(disallowed)?tools\s*:|(disallowed)?tools\b", re.I
 STRUCTURED = re.compile(r"""\s*["'|>\[{]|[ \t]*(#.*)?\n\s*([-#"'\[]|\S+:\s)""")
 COMMENT = re.compile(r"(^|\s)#.*")
 LONGEST_YAML = 10_000
+NOT_A_FIELD = "Write this as `key: value`, from the start of the line."
 
 
 @frozen
@@ -33,6 +34,8 @@ class Field:
         """A string, or a list or dict of them."""
         if STRUCTURED.match(self.source):
             return self._as_yaml()
+        if stray := re.search(r"\n\S", self.source):
+            raise Broken(self.line + self.source.count("\n", 0, stray.end()), NOT_A_FIELD)
         return COMMENT.sub("", self.source).strip()
 
     def text(self) -> str:
@@ -94,9 +97,10 @@ def _fields(text: str, first: int) -> list[Field]:
         if key := KEY.match(line):
             entries.append((key[1], number, [line[key.end() :]]))
         elif not line.strip() or line.startswith("#"):
-            continue
+            if entries:
+                entries[-1][2].append("")
         elif not entries or (STRAY_TOOLS.match(line) and entries[-1][2][0].strip(" \t|>-+")):
-            raise Broken(number, "Write this as `key: value`, from the start of the line.")
+            raise Broken(number, NOT_A_FIELD)
         else:
             entries[-1][2].append(line)
     return [Field(key, number, "\n".join(lines)) for key, number, lines in entries]

@@ -10,12 +10,14 @@ import click
 from attrs import frozen
 
 from cadre.agent.drafts import Draft
+from cadre.agent.skills import skill_files
 from cadre.checkout.writers import Writer
 from cadre.cli.terminal import show, show_json
 from cadre.cli.workspace import command
 from cadre.errors import Refusal, StoreFailure
 from cadre.models.messages import ModelError, Said, ToolSpec
 from cadre.runtime.runtime import Runtime
+from cadre.tools.mcp.servers import ListMcpServers, McpServerInfo
 from cadre.tools.search import Query
 from cadre.tools.tool import Caller
 from cadre.wire.codec import camel
@@ -66,6 +68,8 @@ async def _checks(runtime: Runtime, model: str | None) -> AsyncIterator[Check]:
             yield await _check("key", _key(runtime, model))
         yield await _check("sandbox", _sandbox(runtime))
         yield await _check("search", _search(runtime))
+        for check in (*_agent_files(runtime), *await _mcp(runtime)):
+            yield check
     yield await _check("database", _database(runtime))
 
 
@@ -126,6 +130,33 @@ async def _search(runtime: Runtime) -> str:
         if "needle" not in await grep.run(Query("needle", folder), caller):
             raise Problem("A test search found nothing. Install ripgrep, or correct `ripgrep`.")
     return "A test search found its text."
+
+
+def _agent_files(runtime: Runtime) -> list[Check]:
+    return [
+        *(Check("agents", False, error) for error in runtime.services.definitions.errors()),
+        *(Check("skills", False, error) for error in skill_files(runtime.access).errors()),
+    ]
+
+
+async def _mcp(runtime: Runtime) -> list[Check]:
+    """It starts the servers that need no more approval, and ends them again."""
+    runtime.on_warning = lambda _: None  # The checks say the same.
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(runtime.mcp.run)
+        listed = await runtime.mcp.list_servers(ListMcpServers(start=True))
+        tasks.cancel_scope.cancel()
+    errors = [Check("mcp", False, error) for error in listed.errors]
+    return [*errors, *map(_mcp_server, listed.servers)]
+
+
+def _mcp_server(server: McpServerInfo) -> Check:
+    subject = f"`{server.name}` ({server.source})"
+    if server.problem:
+        return Check("mcp", False, f"{subject} is not available. {server.problem}")
+    if server.state == "needs-approval":
+        return Check("mcp", True, f"{subject} was not tried. A session will ask you to approve it.")
+    return Check("mcp", True, f"{subject} started. Tools: {len(server.tools)}.")
 
 
 async def _database(runtime: Runtime) -> str:

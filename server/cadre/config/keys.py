@@ -46,9 +46,19 @@ class Config:
     secret_files: tuple[str, ...] = SECRET_FILES
     ralph_tool: bool = False
     ripgrep: str | None = None
+    worktree_setup: str | None = None
     endpoints: dict[str, Endpoint] = Factory(dict)
     providers: dict[str, ExternalAgent] = Factory(dict)
     model_aliases: dict[str, Name] = Factory(dict)
     mcp: dict[str, McpServer] = Factory(dict)
     mcp_read_only: tuple[str, ...] = ()
     limits: Limits = Limits()
+
+    def __attrs_post_init__(self) -> None:
+        for name in self.providers.keys() & {"spawn", "fork"}:
+            raise ValueError(f"has `providers.{name}`, which is Cadre's own. Choose another name.")
+        for entry in self.mcp_read_only:
+            if "/" not in entry:
+                raise ValueError(
+                    f"has `{entry}` in `mcp_read_only`. Write SERVER/TOOL or SERVER/*."
+                )

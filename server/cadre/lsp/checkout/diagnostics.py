@@ -12,6 +12,7 @@ from cadre.checkout.claims import Claim
 from cadre.checkout.findings import Finding
 from cadre.checkout.text import decode
 from cadre.errors import Refusal
+from cadre.lsp.agent_files import AgentFiles
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
 from cadre.lsp.workflows import workflow_diagnostics
@@ -34,6 +35,7 @@ class Diagnostics:
         self._root = runtime.access.root
         self._checkout = runtime.checkout
         self._documents = documents
+        self._agent_files = AgentFiles(runtime)
         self._board = f".cadre/{BOARD}"
         self._published: dict[str, list[types.Diagnostic]] = {}
         self._made: dict[str, tuple[object, list[tuple[types.Diagnostic, Finding]]]] = {}
@@ -69,7 +71,8 @@ class Diagnostics:
             self._documents.uri(file): [diagnostic for diagnostic, _ in made]
             for file, (_, made) in self._made.items()
         }
-        for file, problems in (await self._check_workflows()).items():
+        faulty = await self._check_workflows() | await self._agent_files.diagnostics()
+        for file, problems in faulty.items():
             published.setdefault(self._documents.uri(file), []).extend(problems)
         for uri in published.keys() | self._published.keys():
             if published.get(uri) != self._published.get(uri):

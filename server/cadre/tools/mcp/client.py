@@ -46,7 +46,8 @@ class Connection:
         ]
 
     async def call(self, tool: str, arguments: dict[str, Json]) -> str:
-        """Raises `ConnectionError` if this connection is of no more use."""
+        """Raises `ConnectionError` if this connection is of no more use, and
+        `ConnectionRefusedError` if, besides, the call is known to have had no effect."""
         try:
             result = await self._client.call_tool(tool, arguments)
         except SessionNotFoundError:

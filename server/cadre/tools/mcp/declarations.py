@@ -47,7 +47,10 @@ class Declaration:
             return " with header ".join([f"connect to {shlex.quote(server.url)}", *headers])
         folder = [f"cd {shlex.quote(server.cwd)} &&"] if server.cwd else []
         env = [f"{shlex.quote(name)}={shlex.quote(value)}" for name, value in server.env.items()]
-        return " ".join([*folder, *env, shlex.join([server.command or "", *server.args])])
+        program = shlex.quote(server.command or "")
+        if "=" in program and program == server.command:  # It would pass for a variable.
+            program = f"'{program}'"
+        return " ".join([*folder, *env, program, *map(shlex.quote, server.args)])
 
 
 def check(server: McpServer) -> None:

@@ -1,6 +1,7 @@
 """The life of one MCP server: started at first need, shared, and started again after a crash."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from importlib import import_module
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -80,10 +81,10 @@ class Server:
             self._report(f"The MCP server `{name}` ({source}) is not available. {problem}")
 
     async def call(self, tasks: TaskGroup, tool: str, arguments: dict[str, Json]) -> str:
-        try:
-            return await self._call(tasks, tool, arguments)
-        except ConnectionRefusedError:  # It was restarted, forgot us, and so did nothing.
-            return await self._call(tasks, tool, arguments)
+        for _ in range(2):
+            with suppress(ConnectionRefusedError):  # It has forgotten us, and so did nothing.
+                return await self._call(tasks, tool, arguments)
+        raise ToolError("Its server keeps no connection open. Work without it.")
 
     async def _call(self, tasks: TaskGroup, tool: str, arguments: dict[str, Json]) -> str:
         await self.start(tasks)
