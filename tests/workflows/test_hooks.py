@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.editor import Refused
+from tests.checkout.desk import Desk
+from tests.support.editor import Refused, refusal
 from tests.support.model import Fail, Gate, Say, call
 from tests.workflows.runs import (
     META,
@@ -14,6 +15,7 @@ from tests.workflows.runs import (
     until_run,
     view,
 )
+from tests.worktrees.isolated import leftovers
 
 
 async def test_a_script_directs_agents_and_its_progress_is_shown(model, editor):
@@ -199,3 +201,18 @@ async def test_deleting_a_run_or_its_parent_removes_it_with_its_agents(model, ed
         return {id for change in editor.seen("cadre/didChange") for id in change["deletedRuns"]}
 
     await editor.until(lambda: deleted() == {working, done})
+
+
+async def test_a_run_is_not_deleted_while_an_agents_changes_are_unapplied(machine, model, editor):
+    definition = "---\nisolation: worktree\n---\nWork apart."
+    Desk(machine, editor).commit({".agents/agents/apart.md": definition})
+    model.script("WRITE", call("write", file_path="a.txt", content="a"))
+    id = await start(editor, 'await parallel([agent(p, agent="apart") for p in ("WRITE", "idle")])')
+    await result(editor, id)
+    writer, _ = await agents_of(editor, id)
+
+    assert "unapplied" in str(await refusal(editor.call("workflow/delete", runId=id)))
+    await editor.call("changes/apply", sessionId=writer["id"])
+    await editor.call("workflow/delete", runId=id)
+
+    assert machine.read("a.txt") == "a" and leftovers(machine) == []

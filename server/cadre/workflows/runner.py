@@ -126,15 +126,20 @@ class Runner:
             elif self._runs.record(id).stalled:
                 self.close(id, "stop")
         await self._live.wait(id)
-        await self._wait_for(self._unfinished_children(id))
+        await self._wait_for(self._children(id, unfinished=True))
 
     async def delete(self, id: str) -> None:
+        worktrees = self._parts.checkout.worktrees
         while True:
             self._holds.require_owner(self._runs.record(id).parent.path)
             await self.cancel(id)
+            for child in self._children(id):
+                await worktrees.give_up(child.path, discard=False)
             async with self._store.transaction():
-                children = self._headers(Journal(self._store, id).children())
-                busy = [child for child in children if self._holds.count(child.path)]
+                children = self._children(id)
+                busy = [
+                    c for c in children if self._holds.count(c.path) or worktrees.within(c.path)
+                ]
                 if not (busy or self._holds.get(id)):
                     for child in children:
                         self._services.sessions.delete(child)
@@ -166,7 +171,7 @@ class Runner:
                 self._live.release(work.id)
 
     def close(self, id: str, signal: Signal) -> None:
-        self._stop(self._unfinished_children(id))
+        self._stop(self._children(id, unfinished=True))
         self._runs.end(id, CANCELLED)
         self._live.release(id)
 
@@ -189,37 +194,24 @@ class Runner:
             raise Refusal(Code.INVALID_STATE, message)
 
     def _set_budget(self, run: Record, budget: Budget) -> None:
-        budgets, root_id = self._services.budgets, run.parent.root_id
-        first = budgets.allowance(run.id) is None
-        budgets.set(run.id, run.parent.id, budget)
-        if first:
+        budgets = self._services.budgets
+        if budgets.allowance(run.id) is None:  # What it has spent so far counts.
+            budgets.set(run.id, run.parent.id, budget)
             budgets.charge((run.id,), self._runs.views([run.id])[0].usage)
-
-        # A root's default must not stop a run short of the budget that the user gave it.
-        own, root = budgets.allowance(run.id), budgets.allowance(root_id)
-        if own and root and root.renews:
-            tokens = budget.tokens and root.spent_tokens + budget.tokens - own.spent_tokens
-            usd = budget.usd and root.spent_usd + budget.usd - own.spent_usd
-            if tokens and (root.tokens is None or tokens > root.tokens):
-                budgets.set(root_id, root_id, Budget(tokens))
-            elif usd and budget.tokens is None:
-                budgets.set(root_id, root_id, Budget(usd=max(usd, root.usd or 0)))
+        budgets.grant(run.id, run.parent, budget)
 
     async def _dismiss_children(self, id: str) -> None:
         async with self._store.transaction():
-            children = self._unfinished_children(id)
+            children = self._children(id, unfinished=True)
             self._stop(children)
         await self._wait_for(children)
 
-    def _unfinished_children(self, id: str) -> list[Header]:
-        return self._headers(Journal(self._store, id).children(unfinished=True))
-
-    def _headers(self, ids: list[str]) -> list[Header]:
-        return [self._services.sessions.header(id) for id in ids]
+    def _children(self, id: str, unfinished: bool = False) -> list[Header]:
+        ids = Journal(self._store, id).children(unfinished)
+        return [self._services.sessions.header(child_id) for child_id in ids]
 
     def _stop(self, children: list[Header]) -> None:
         for child in children:
-            self._services.inbox.park_within(child.path)
             self._live.sweep(child.path, child.id)
 
     async def _wait_for(self, children: list[Header]) -> None:
