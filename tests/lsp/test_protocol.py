@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+from itertools import takewhile
 
 import pytest
 from lsprotocol import types
@@ -40,7 +41,7 @@ class Raw:
     def ask(self, data):
         self.send(data)
         while True:
-            headers = b"".join(iter(self.process.stdout.readline, b"\r\n"))
+            headers = b"".join(takewhile(bytes.strip, self.process.stdout))
             message = json.loads(self.process.stdout.read(int(headers.split()[1])))
             if "method" not in message:
                 return message

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from attrs import asdict, evolve, frozen
 
-from cadre.wire.fields import Name, Positive, Within
+from cadre.wire.fields import Name, Positive, Seconds, Within
 
 Api: TypeAlias = Literal["chat", "responses", "messages"]
 Dollars: TypeAlias = Annotated[float, Within(0)]
@@ -29,7 +29,7 @@ class Endpoint:
     api_key_env: Name | None = None
     context_window: Positive | None = None
     prices: Prices | None = None
-    idle_timeout: Annotated[float, Within(0.1, 86_400)] | None = None
+    idle_timeout: Seconds | None = None
 
 
 BUILT_IN = {

@@ -1,12 +1,10 @@
 """The `[mcp.NAME]` tables: MCP servers, with the keys that `.mcp.json` has too."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Literal
 
 from attrs import Factory, frozen
 
-from cadre.wire.fields import Within
-
-Seconds: TypeAlias = Annotated[float, Within(0.1, 86_400)]
+from cadre.wire.fields import Seconds
 
 
 @frozen

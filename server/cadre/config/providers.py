@@ -1,15 +1,14 @@
 """The `[providers.NAME]` tables: external agents."""
 
-from typing import Annotated, TypeAlias
 
 from attrs import Factory, frozen
 
-from cadre.wire.fields import Name, Within
+from cadre.wire.fields import Name
 
 BUILT_IN_TYPES = ("acp", "claude-sdk")
 ENTRY_POINTS = "cadre.providers"
 
-Seconds: TypeAlias = Annotated[float, Within(0.1, 86_400)]
+from cadre.wire.fields import Seconds
 
 
 @frozen

@@ -158,7 +158,7 @@ class Live:
             self.sweep(path, top)
 
         if not ours:
-            return await self.wait(top, path)
+            await self.wait(top, path)
         for work in swept:  # Not for the path, since a later message may have woken it again.
             await work.ended.wait()
 

@@ -48,8 +48,10 @@ class Reporter:
             self._send_news()
 
     def show_error(self, message: str) -> None:
-        params = types.ShowMessageParams(types.MessageType.Error, inert(message))
-        self._server.window_show_message(params)
+        self._show(types.MessageType.Error, message)
+
+    def show_warning(self, message: str) -> None:
+        self._show(types.MessageType.Warning, message)
 
     async def ask(self, approval: Approval) -> Answer:
         if self._shows_approvals():
@@ -67,6 +69,9 @@ class Reporter:
         except JsonRpcException:
             return "deny"
         return ANSWERS.get(chosen.title, "deny") if chosen else "deny"
+
+    def _show(self, kind: types.MessageType, message: str) -> None:
+        self._server.window_show_message(types.ShowMessageParams(kind, inert(message)))
 
     def _shows_approvals(self) -> bool:
         match self._server.client_capabilities.experimental:

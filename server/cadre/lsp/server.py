@@ -116,7 +116,7 @@ class Server:
         runtime = self._runtime = Runtime(Path(root), params.initialization_options)
 
         reporter = Reporter(server, self._protocol, self._pipes, runtime, tasks)
-        runtime.live.on_failure = runtime.on_warning = reporter.show_error
+        runtime.live.on_failure, runtime.on_warning = reporter.show_error, reporter.show_warning
         self._requests = Requests(self._protocol, runtime, reporter, tasks)
         for command in self._requests.commands:
             server.command(command)(lambda: None)  # Only to announce it: `Requests` serves it.

@@ -82,6 +82,8 @@ class Transport:
         send = partial(self._session.request, url=url, allow_redirects=False)
         if body is None:
             return await send("GET")
+        if len(body) == 1:
+            return await send("POST", data=body[0])
         length = {"content-length": str(sum(map(len, body)))}
         return await send("POST", data=_one_by_one(body), headers=length)
 

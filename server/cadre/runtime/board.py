@@ -44,16 +44,18 @@ class Board:
         while True:
             while position == (position := store.position()):
                 await store.changed()
-            self._draw()
+            await anyio.to_thread.run_sync(self._write, self._page())
             await anyio.sleep(PAUSE_SECONDS)
 
     def finish(self) -> None:
         """Leaves the page true when this server's work has ended."""
         if self._drawn is not None:
-            self._draw()
+            self._write(self._page())
 
-    def _draw(self) -> None:
-        page = "\n".join(self._lines()) + "\n"
+    def _page(self) -> str:
+        return "\n".join(self._lines()) + "\n"
+
+    def _write(self, page: str) -> None:
         if page != self._drawn:
             file = self._runtime.store.folder / BOARD
             draft = file.with_name(f"board-{self._runtime.services.holds.server}")

@@ -11,14 +11,10 @@ from cadre.errors import StoreFailure
 MIGRATIONS = sorted(Path(__file__).with_name("schema").glob("*.sql"))
 """Applied in order. The count of them is the format version, so a released one never changes."""
 
-READ_PATIENCE_MS = 5000
-
 
 def connect(file: Path) -> sqlite3.Connection:
     _prepare_folder(file)
-    connection = sqlite3.connect(
-        file, isolation_level=None, timeout=READ_PATIENCE_MS / 1000, cached_statements=256
-    )
+    connection = sqlite3.connect(file, isolation_level=None, cached_statements=256)
     try:
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
@@ -32,6 +28,7 @@ def connect(file: Path) -> sqlite3.Connection:
                 _migrate(connection)
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA secure_delete = ON")
+        connection.execute("PRAGMA busy_timeout = 0")  # Its waiting would hold up the event loop.
     except BaseException:
         connection.close()
         raise

@@ -11,11 +11,13 @@ from typing import Any, TypeAlias
 import anyio
 
 from cadre.errors import StoreFailure
-from cadre.store.connection import READ_PATIENCE_MS, connect
+from cadre.store.connection import connect
 
 Row: TypeAlias = sqlite3.Row
 
 WRITE_PATIENCE_SECONDS = 20
+RETRY_SECONDS = 0.005
+READ_TRIES = 1000
 FAILURES = (sqlite3.OperationalError, sqlite3.DatabaseError, OSError)
 BUGS = (sqlite3.IntegrityError, sqlite3.ProgrammingError)
 
@@ -42,10 +44,14 @@ class Store:
     def rows(self, sql: str, *params: object) -> list[Row]:
         if not self.exists:
             return []
-        try:
-            return self._connect().execute(sql, params).fetchall()
-        except FAILURES as error:
-            raise self._failure(error) from error
+        tries = 0
+        while True:
+            try:
+                return self._connect().execute(sql, params).fetchall()
+            except FAILURES as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or (tries := tries + 1) == READ_TRIES:
+                    raise self._failure(error) from error
+            time.sleep(RETRY_SECONDS)  # Only while another process opens or closes the log.
 
     def row(self, sql: str, *params: object) -> Row | None:
         return next(iter(self.rows(sql, *params)), None)
@@ -77,7 +83,7 @@ class Store:
         if self._queue.locked() or not self._begin(last_try=False):
             async with self._queue:  # Waiting writers keep their order.
                 while not self._begin(last_try=time.monotonic() > deadline):
-                    await anyio.sleep(0.005)
+                    await anyio.sleep(RETRY_SECONDS)
 
         try:
             yield
@@ -162,12 +168,7 @@ class Store:
             connection = self._connect()
             assert not connection.in_transaction, "a transaction awaited, or was nested"
             self._check_file()
-            # SQLite's own waiting would hold up the event loop.
-            connection.execute("PRAGMA busy_timeout = 0")
-            try:
-                connection.execute("BEGIN IMMEDIATE")
-            finally:
-                connection.execute(f"PRAGMA busy_timeout = {READ_PATIENCE_MS}")
+            connection.execute("BEGIN IMMEDIATE")
         except FAILURES as error:
             if _code(error) == sqlite3.SQLITE_BUSY and not last_try:
                 return False

@@ -113,7 +113,8 @@ class Holds:
         if ours:
             self.enlist()
         self._store.execute(
-            "REPLACE INTO holds (id, kind, path, server, pool, busy, signal) VALUES (?,?,?,?,?,?,?)",
+            "REPLACE INTO holds (id, kind, path, server, pool, busy, signal) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?)",
             *(id, kind, path, owner, pool, signal == "resume", None if ours else signal),
         )
         self._touch(id, kind, path)

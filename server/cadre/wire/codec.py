@@ -194,7 +194,7 @@ def _choice(value: Json, kind: Any) -> Any:
 
 
 def _describe(value: Json) -> str:
-    text = json.dumps(value, default=str)
+    text = valid(json.dumps(value, default=str, ensure_ascii=False))
     return text if len(text) <= 40 else text[:40] + "..."
 
 

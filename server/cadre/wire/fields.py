@@ -28,5 +28,6 @@ class Within:
 Json: TypeAlias = Any
 Count: TypeAlias = Annotated[int, Within(0)]
 Positive: TypeAlias = Annotated[int, Within(1)]
+Seconds: TypeAlias = Annotated[float, Within(0.1, 86_400)]
 Name: TypeAlias = Annotated[str, Within(1, 200)]
 Text: TypeAlias = Annotated[str, Within(1, 4_000_000)]
