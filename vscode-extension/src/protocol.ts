@@ -73,7 +73,7 @@ export interface Requests {
   "approval/answer": { params: AnswerApproval; result: null };
   /** Says which model is set, and which endpoints, providers and agents there are. */
   "workspace/describe": { params: Describe; result: WorkspaceInfo };
-  /** Deletes roots whose whole tree finished long ago, and idle worktrees with nothing to apply. */
+  /** Deletes roots whose whole tree finished long ago, and worktrees that are done with. */
   "workspace/gc": { params: Collect; result: Collected };
   /** Asks an endpoint for its models. */
   "model/list": { params: ListModels; result: ModelList };

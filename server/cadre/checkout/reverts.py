@@ -13,8 +13,6 @@ from cadre.checkout.wording import name_some
 from cadre.checkout.writers import USER
 from cadre.store.database import Store
 
-Reverted = Merged
-
 
 class Reverts:
     def __init__(

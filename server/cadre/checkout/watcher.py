@@ -20,7 +20,7 @@ from cadre.checkout.tracker import Tracker
 
 logger = logging.getLogger(__name__)
 
-QUIET_MS = 60
+QUIET_MS = 50
 """Also how often the watcher wakes when idle. A change shows after one to two of these."""
 LONGEST_BATCH_MS = 250
 

@@ -168,7 +168,7 @@ class Control:
         holds, worktrees = self._services.holds, self._checkout.worktrees
         while True:
             holds.require_owner(header.path)
-            await worktrees.give_up(header.path, discard=getattr(params, "discard", False))
+            await worktrees.give_up(header.path, discard=params.discard)
             async with self._services.store.transaction():
                 holds.require_owner(header.path)
                 if not (holds.count(header.path) or worktrees.within(header.path)):

@@ -4,10 +4,12 @@ Files are copied, not checked out: so uncommitted work comes along, byte for byt
 """
 
 import os
+import posixpath
 import shutil
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import groupby
 from pathlib import Path
 
 from anyio.from_thread import check_cancelled
@@ -80,17 +82,15 @@ def remove(origin: Access, folder: Path) -> None:
 
 
 def _copy(files: Iterable[str], source: Path, target: Path) -> None:
-    reachable: dict[Path, bool] = {}
-    for file in files:
+    for folder, names in groupby(files, posixpath.dirname):
         check_cancelled()
-        old, new = source / file, target / file
-        if old.parent not in reachable:
-            reachable[old.parent] = disk.is_real(old.parent) and old.parent.is_dir()
-            if reachable[old.parent]:
-                new.parent.mkdir(parents=True, exist_ok=True)
-        if reachable[old.parent] and disk.is_file(disk.status(old)):
+        if not (disk.is_real(source / folder) and os.path.isdir(source / folder)):
+            continue
+        (target / folder).mkdir(parents=True, exist_ok=True)
+        for file in names:
             with suppress(FileNotFoundError, PermissionError):
-                shutil.copy2(old, new, follow_symlinks=False)
+                if disk.is_file(disk.status(old := f"{source}/{file}")):
+                    shutil.copy2(old, f"{target}/{file}", follow_symlinks=False)
 
 
 def _open_up(folder: Path) -> None:

@@ -3,10 +3,12 @@
 It is ready once it has a base. Until then nobody has worked in it, so it can always be removed.
 """
 
+import posixpath
 import sqlite3
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import anyio
@@ -110,10 +112,13 @@ class Worktree:
     def _records(self) -> Iterator[Record]:
         """Committed content is left with git: the worktree's HEAD keeps it from being pruned."""
         committed = self._git.blobs(f"worktrees/{self.folder.name}/HEAD")
+        root = self.access.root
+        is_real = cache(lambda folder: disk.is_real(root / folder))
         for file in self._survey({}):
             check_cancelled()
-            found, version = disk.status(self.access.root / file), self.load(file)
-            if found and version:
+            path = root / file
+            found = disk.status(path) if is_real(posixpath.dirname(file)) else None
+            if found and (version := disk.load(path, found)):
                 in_git = Version(BLOB + committed.get(file, ""), version.mode)
                 yield (
                     file,
