@@ -1,6 +1,5 @@
 """The `[providers.NAME]` tables: external agents."""
 
-
 from attrs import Factory, frozen
 
 from cadre.wire.fields import Name
