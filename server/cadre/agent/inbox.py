@@ -3,10 +3,14 @@
 from typing import Literal, TypeAlias, cast
 
 from cadre.agent.events import KINDS, Input
+from cadre.errors import Code, Refusal
 from cadre.store.database import Row, Store
 from cadre.wire.stored import pack, unpack
 
 Delivery: TypeAlias = Literal["steer", "queue"]
+
+MOST_UNREAD = 1000
+MOST_UNREAD_CHARACTERS = 16_000_000
 
 PENDING = "session_id = ? AND data IS NOT NULL"
 PENDING_WITHIN = (
@@ -27,6 +31,19 @@ class Inbox:
             *(id, input.id, input.kind, delivery, wake, parked, pack(input)),
         )
         self._store.touch("session", id)
+
+    def require_room(self, id: str) -> None:
+        messages = f"FROM inbox WHERE {PENDING} AND kind = 'message'"
+        count, size = self._store.row(f"SELECT count(*), total(length(data)) {messages}", id) or (
+            0,
+            0,
+        )
+        if count >= MOST_UNREAD or size >= MOST_UNREAD_CHARACTERS:
+            raise Refusal(
+                Code.LIMIT_EXCEEDED,
+                f"Session {id} has not yet read {count:,} messages of {size:,.0f} characters, "
+                "and its inbox is full. Wait until it has, or resume it if it has stopped.",
+            )
 
     def status(self, id: str, message_id: str) -> Literal["queued", "delivered"] | None:
         sql = "SELECT data IS NULL FROM inbox WHERE session_id = ? AND message_id = ?"

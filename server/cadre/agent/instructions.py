@@ -1,11 +1,13 @@
 """The words that Cadre gives a model: the system text, and a new session's briefing."""
 
+import os
 import platform
 
 from cadre.agent.header import Header
 from cadre.agent.skills import skills_text
 from cadre.checkout.access import Access
 from cadre.errors import Refusal
+from cadre.wire.text import valid
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 MOST_INSTRUCTIONS = 64_000
@@ -34,9 +36,7 @@ UNAPPLIED = (
 
 def system_text(access: Access) -> str:
     """It holds no clock, id or counter, so that every session shares the provider's cache."""
-    text = SYSTEM.format(
-        root=str(access.root).encode(errors="replace").decode(), system=platform.system()
-    )
+    text = SYSTEM.format(root=valid(str(access.root)), system=platform.system())
     return "\n\n".join(filter(None, (text, skills_text(access), _project_instructions(access))))
 
 
@@ -74,10 +74,10 @@ def _project_instructions(access: Access) -> str | None:
 
 
 def _read(access: Access, name: str) -> str | None:
+    if not os.path.isfile(os.path.join(access.root, name)):
+        return None
     try:
         path = access.resolve(name)  # A link must not bring a file from outside into the prompt.
-        if not path.is_file():
-            return None
         with path.open(encoding="utf-8-sig", errors="replace") as file:
             text = file.read(MOST_INSTRUCTIONS + 1)
     except (OSError, Refusal):

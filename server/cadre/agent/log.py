@@ -1,6 +1,8 @@
 """The append-only event log."""
 
 import time
+from bisect import bisect_left
+from itertools import accumulate
 from typing import Annotated
 
 from attrs import frozen
@@ -13,6 +15,7 @@ LANDMARKS = "kind IN ('setup', 'compaction', 'end')"
 """Repeats the condition of the index, which SQLite would not use otherwise."""
 
 END_OF_LOG = 2**62
+PAGE_CHARACTERS = 8_000_000
 
 
 @frozen
@@ -44,10 +47,19 @@ class Log:
         return [(seq, unpack(data, KINDS[kind])) for seq, kind, data in rows]
 
     def page(self, session_id: str, past: int, limit: int, backwards: bool = False) -> list[Entry]:
-        """The entries next to `past`, nearest first."""
-        rest = "seq < ? ORDER BY seq DESC" if backwards else "seq > ? ORDER BY seq"
-        sql = f"SELECT * FROM events WHERE session_id = ? AND {rest} LIMIT ?"
-        return [_entry(row) for row in self._store.rows(sql, session_id, past, limit)]
+        """The entries next to `past`, nearest first. Large ones make a shorter page."""
+        where = f"FROM events WHERE {_beyond(backwards)} LIMIT ?"
+        sizes = self._store.rows(f"SELECT length(data) {where}", session_id, past, limit)
+        fitting = bisect_left(list(accumulate(size for (size,) in sizes)), PAGE_CHARACTERS) + 1
+        rows = sizes and self._store.rows(
+            f"SELECT * {where}", session_id, past, min(limit, fitting)
+        )
+        return [_entry(row) for row in rows]
+
+    def next_seq(self, session_id: str, past: int, backwards: bool = False) -> int | None:
+        sql = f"SELECT seq FROM events WHERE {_beyond(backwards)} LIMIT 1"
+        seq: int | None = self._store.value(sql, session_id, past)
+        return seq
 
     def latest(self, session_id: str, kind: str, last: int = END_OF_LOG) -> Entry | None:
         """The newest setup, compaction or end."""
@@ -65,6 +77,12 @@ class Log:
             session_id,
         )
         return seq
+
+
+def _beyond(backwards: bool) -> str:
+    return "session_id = ? AND " + (
+        "seq < ? ORDER BY seq DESC" if backwards else "seq > ? ORDER BY seq"
+    )
 
 
 def _entry(row: Row) -> Entry:

@@ -158,9 +158,10 @@ class Views:
         id = self._services.sessions.header(params.session_id).id
         limit = min(params.limit, MOST_IN_A_PAGE)
         past = _position(params.cursor, END_OF_LOG if params.backwards else 0)
-        entries = self.entries(id, past, limit + 1, params.backwards)
-        cursor = str(entries[limit - 1].seq) if len(entries) > limit else None
-        return EventPage(tuple(sorted(entries[:limit], key=lambda entry: entry.seq)), cursor)
+        entries = self.entries(id, past, limit, params.backwards)
+        more = entries and self._services.log.next_seq(id, entries[-1].seq, params.backwards)
+        cursor = str(entries[-1].seq) if more else None
+        return EventPage(tuple(sorted(entries, key=lambda entry: entry.seq)), cursor)
 
     async def pending(self, params: SessionRef) -> PendingInput:
         """Reads the input that waits in a session's inbox."""

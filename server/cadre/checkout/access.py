@@ -9,6 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cadre.checkout.disk import is_database
 from cadre.config.settings import Settings, data_folder
 from cadre.errors import Code, Refusal
 
@@ -67,6 +68,9 @@ class Access:
                 Code.UNAUTHORIZED,
                 f"{given} leads outside the workspace. Use a path inside {self.root}.",
             )
+
+        if is_database(path):
+            raise Refusal(Code.UNAUTHORIZED, f"{given} is Cadre's database. Leave it alone.")
 
         # A link is judged by its own name and by its target's.
         for relative in self._inside({path, real(named.parent) / named.name}):

@@ -62,6 +62,11 @@ def is_inside(file: str) -> bool:
     return not os.path.isabs(file)
 
 
+def is_database(path: Path) -> bool:
+    """It must never be opened: closing any descriptor of a file drops the process's locks on it."""
+    return path.name.lower().startswith("state.db") and path.parent.name.lower() == ".cadre"
+
+
 def is_real(folder: Path) -> bool:
     """Whether no link leads to it. A command may put one in a folder's place at any time."""
     return os.path.realpath(folder) == str(folder)
@@ -99,12 +104,12 @@ def settled_stamp(found: os.stat_result) -> str:
 
 
 def load(path: Path, found: os.stat_result | None, limit: int = LARGEST_FILE) -> Version | None:
-    """Folders, pipes and devices count as absent."""
+    """Folders, pipes, devices and our own database count as absent."""
     if found is None:
         return None
     if stat.S_ISLNK(found.st_mode):
         return Version.of(os.fsencode(os.readlink(path)), found.st_mode)
-    if not stat.S_ISREG(found.st_mode):
+    if not stat.S_ISREG(found.st_mode) or is_database(path):
         return None
     if found.st_size > limit:
         return Version(f"{LARGE}{found.st_size} {found.st_mtime_ns}", found.st_mode)

@@ -2,12 +2,10 @@
 
 from attrs import Factory, frozen
 
-from cadre.wire.fields import Name
+from cadre.wire.fields import Name, Seconds
 
 BUILT_IN_TYPES = ("acp", "claude-sdk")
 ENTRY_POINTS = "cadre.providers"
-
-from cadre.wire.fields import Seconds
 
 
 @frozen

@@ -56,14 +56,11 @@ class Activations:
                 )
             wake = wake and isinstance(input, MessageEvent)
 
-        if isinstance(input, MessageEvent) and self._inbox.never_messaged(to.id):
-            told = "\n\n".join(filter(None, (briefing(to), input.briefing)))
-            input = evolve(input, briefing=told or None)
+        if isinstance(input, MessageEvent):
+            input = self._accept(to, input)
 
         held = self._sessions.is_held(to.id)
         self._inbox.put(to.id, input, delivery, wake, parked=held)
-        if isinstance(input, MessageEvent) and input.sender and input.sender.id == to.parent_id:
-            self._sessions.set_asked(to.id, True)
         if wake and not held:
             self._inbox.park(to.id, False)
             if not defer or self._holds.get(to.id) or self._has_slot(to):
@@ -134,6 +131,15 @@ class Activations:
             self._inbox.park(id, False)
             if self._has_slot(header):
                 self.wake(header)
+
+    def _accept(self, to: Header, message: MessageEvent) -> MessageEvent:
+        if message.sender and message.sender.id == to.parent_id and to.started_by == "user":
+            self._sessions.set_asked(to.id, True)
+        if not self._inbox.never_messaged(to.id):
+            self._inbox.require_room(to.id)
+            return message
+        told = "\n\n".join(filter(None, (briefing(to), message.briefing)))
+        return evolve(message, briefing=told or None)
 
     def _has_turn(self, work: Work, worker: Worker) -> bool:
         asked, work.asked = work.asked, set()

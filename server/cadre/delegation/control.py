@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
+from weakref import WeakValueDictionary
 
 import anyio
 from attrs import Factory, evolve, frozen
@@ -69,11 +70,10 @@ class Control:
     _children: Children
     _views: Views
     _checkout: Checkout
-    _in_order: anyio.Lock = Factory(lambda: anyio.Lock(fast_acquire=True))
+    _in_order: WeakValueDictionary[str, anyio.Lock] = Factory(WeakValueDictionary)
 
     async def create(self, params: CreateSession) -> Session:
         """Creates a root: a session that the user talks to."""
-        self._services.settings.current()  # With a broken config, no database is made.
         async with self._services.store.transaction():
             root = self._gate.create_root(params)
         return self._views.session(root.id)
@@ -95,7 +95,7 @@ class Control:
     async def addressing(self, id: str) -> AsyncIterator[Header]:
         """A transaction in which the user gives waking input. What was interrupted goes on."""
         services = self._services
-        async with self._in_order:
+        async with self._in_order.setdefault(id, anyio.Lock(fast_acquire=True)):
             header = services.sessions.header(id)
             if services.holds.status(id, header.path) == "interrupted":
                 await self._check_resumable(header, confirmed=False)
@@ -133,7 +133,7 @@ class Control:
         async with services.store.transaction():
             services.holds.require_owner(header.path)
             if params.budget:
-                services.budgets.set(header.id, header.id, params.budget)
+                services.budgets.grant(header.id, header, params.budget)
             outcome = services.sessions.outcome(header.id)
             unfinished = outcome and outcome.stop_reason in ("cancelled", "error", "budget")
             if unfinished:

@@ -109,7 +109,7 @@ class Gate:
         """Creates a child, with its prompt in its inbox. It starts when the caller commits."""
         label = one_line(request.label or "") or one_line(request.prompt)
         model = request.model if request.provider in OWN_PROVIDERS else None
-        root = CreateSession(label, model=model, sandbox=request.sandbox, budget=request.budget)
+        root = CreateSession(label, model=model, sandbox=request.sandbox)
         parent = self._parent(request.parent_id, root)
 
         provider = self.providers.get(request.provider)
@@ -127,7 +127,7 @@ class Gate:
 
         child = self._insert(provider.prepare(child, parent), launch.origin)
         if request.budget:
-            self._services.budgets.set(child.id, child.id, request.budget)
+            self._services.budgets.grant(child.id, child, request.budget)
         self._services.budgets.check(covering(child))
         if child.write_scopes:
             self._claims.put(child.id, child.writer, child.write_scopes)
@@ -165,7 +165,8 @@ class Gate:
 
     def _depth_limit(self, parent: Header, asked: int | None) -> int:
         limits = [limit for limit in (parent.max_depth, asked) if limit is not None]
-        return min(limits, default=self._services.settings.current().limits.max_depth)
+        usual = self._services.settings.current().limits.max_depth
+        return min(limits, default=usual) if usual else 0
 
     def _compose(self, request: Delegation, launch: Launch, parent: Header, label: str) -> Header:
         definition = self._services.definitions.get(request.agent)

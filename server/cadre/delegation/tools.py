@@ -212,11 +212,16 @@ class DelegationTools:
         me, holds = caller.writer, self._services.holds
         ids = [self._descendant(id, caller).id for id in arguments.ids]
 
+        unsettled = list(ids)
+
+        def is_anyone_live() -> bool:
+            while unsettled and not holds.is_live(unsettled[-1]):
+                unsettled.pop()
+            return bool(unsettled) if ids else holds.live_within(me.path, me.session_id)
+
         headline = "Nothing is left to wait for. Any answers follow as notices."
         with anyio.move_on_after(arguments.timeout) as timer:
-            while (
-                any(map(holds.is_live, ids)) if ids else holds.live_within(me.path, me.session_id)
-            ):
+            while is_anyone_live():
                 if self._services.inbox.has_urgent(me.session_id, notices=not ids):
                     headline = "There is news, which follows."
                     break

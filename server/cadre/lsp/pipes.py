@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import anyio
 
-MOST_IN_A_MESSAGE = 256 * 2**20
+MOST_IN_A_MESSAGE = 64 * 2**20
 BACKLOG = 2**20
 """Past this many unwritten bytes, notifications that can wait do."""
 
@@ -18,14 +18,16 @@ BACKLOG = 2**20
 class Pipes:
     """Takes the two descriptors for itself: a stray `print` cannot break the protocol."""
 
-    def __init__(self, on_broken: Callable[[], object]) -> None:
+    def __init__(
+        self, on_broken: Callable[[], object], on_skipped: Callable[[str], object]
+    ) -> None:
         sys.stdout.flush()
         self._input, self._output = os.dup(0), os.dup(1)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
 
         self._loop = asyncio.get_running_loop()
-        self._on_broken = on_broken
+        self._on_broken, self._on_skipped = on_broken, on_skipped
         self._reader = asyncio.StreamReader()
         self._outgoing: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._queued = self._written = 0
@@ -36,9 +38,12 @@ class Pipes:
         return await self._reader.readline()
 
     async def readexactly(self, n: int) -> bytes:
-        if n > MOST_IN_A_MESSAGE:
-            raise ValueError(f"A message of {n:,} bytes is over the limit of {MOST_IN_A_MESSAGE:,}")
-        return await self._reader.readexactly(n)
+        if n <= MOST_IN_A_MESSAGE:
+            return await self._reader.readexactly(n)
+        self._on_skipped(f"A message of {n:,} bytes is over the limit of {MOST_IN_A_MESSAGE:,}.")
+        while n:
+            n -= len(await self._reader.readexactly(min(n, 2**20)))
+        return b'{"method": "$/skipped"}'
 
     def write(self, data: bytes) -> None:
         self._queued += len(data)

@@ -50,7 +50,7 @@ class Server:
         self._exit_code = 0
 
     async def run(self) -> int:
-        self._pipes = Pipes(on_broken=self._end)
+        self._pipes = Pipes(on_broken=self._end, on_skipped=self._unreadable)
         self._protocol.set_writer(self._pipes)
         self._work_ended = anyio.Event()
 
@@ -73,18 +73,18 @@ class Server:
         self._work_ended.set()
 
     async def _read(self) -> None:
-        def unreadable(error: Exception, _: object) -> None:
-            self._protocol.refuse(None, types.ErrorCodes.ParseError, f"Unreadable message: {error}")
-
         quiet = logging.getLogger("pygls.protocol.json_rpc")
         try:
-            await run_async(threading.Event(), self._pipes, self._protocol, quiet, unreadable)
+            await run_async(threading.Event(), self._pipes, self._protocol, quiet, self._unreadable)
         except IncompleteReadError:
             pass
         except ValueError as error:  # The stream cannot be followed past this point.
             logger.error("Cannot read from the editor: %s", error)
-            unreadable(error, None)
+            self._unreadable(error)
             self._exit_code = 1
+
+    def _unreadable(self, cause: object, *_: object) -> None:
+        self._protocol.refuse(None, types.ErrorCodes.ParseError, f"Unreadable message: {cause}")
 
     def _intercept(self, id: Id | None, method: str, params: Json) -> bool:
         if method == types.EXIT:

@@ -39,8 +39,7 @@ class Watches:
     async def watch(self, params: SessionRef) -> None:
         """Streams a session's output from now on. Read what came before with `session/events`."""
         id = self._services.sessions.header(params.session_id).id
-        last = self._services.log.page(id, END_OF_LOG, 1, backwards=True)
-        self._watches[id] = _Watch(last[0].seq if last else 0)
+        self._watches[id] = _Watch(self._services.log.next_seq(id, END_OF_LOG, backwards=True) or 0)
 
     async def unwatch(self, params: SessionRef) -> None:
         """Stops streaming a session's output."""
@@ -55,7 +54,8 @@ class Watches:
         events = self._views.entries(id, watch.seq, MOST_AT_ONCE)
         watch.seq = events[-1].seq if events else watch.seq
 
-        draft = self._services.drafts.open.get(id) if len(events) < MOST_AT_ONCE else None
+        behind = events and self._services.log.next_seq(id, watch.seq)
+        draft = None if behind else self._services.drafts.open.get(id)
         attempt = (draft, len(draft.wasted)) if draft else None
         reset = attempt != watch.attempt and bool(watch.texts or watch.reasonings)
         if attempt != watch.attempt:
