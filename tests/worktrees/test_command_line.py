@@ -1,3 +1,7 @@
+import json
+
+from tests.support.model import call
+
 """Reviewing, applying and discarding from a terminal."""
 
 from tests.worktrees.isolated import leftovers, run_writing
@@ -17,3 +21,15 @@ async def test_a_user_reviews_applies_some_files_and_discards_the_rest(desk, mac
     assert refused.returncode == 1 and "d.py" in refused.stderr
     assert machine.cadre("delete", root, "--discard").returncode == 0
     assert leftovers(machine) == [] and not (machine.root / "d.py").exists()
+
+
+async def test_a_task_can_be_run_in_a_worktree_and_applied(desk):
+    machine = desk.machine
+    desk.model.script("GO", call("write", file_path="c.py", content="c = 1\n"))
+
+    done = machine.cadre("run", "--worktree", "--json", "GO")
+
+    id = json.loads(done.stdout)["id"]
+    assert done.returncode == 0 and f"cadre apply {id}" in done.stderr
+    assert not (machine.root / "c.py").exists()
+    assert machine.cadre("apply", id).returncode == 0 and machine.read("c.py") == "c = 1\n"

@@ -43,8 +43,8 @@ class Checkout:
         self._verdicts = verdicts = Verdicts(store, holds, git, claims, ledger, tell)
 
         commands = Commands(store, holds)
-        tracker = Tracker(access, store, git, claims, buffers, commands, ledger, verdicts)
-        writes = Writes(root, store, git, buffers, ledger, verdicts, tracker)
+        tracker = Tracker(access, store, holds, git, claims, buffers, commands, ledger, verdicts)
+        writes = Writes(root, store, holds, git, buffers, ledger, verdicts, tracker)
         merges = Merges(access, buffers, writes)
         reverts = Reverts(store, branches, ledger, merges, tell)
         self.worktrees = worktrees = Worktrees(access, store, holds, git, buffers)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import stat
 import time
@@ -119,10 +120,10 @@ def load(path: Path, found: os.stat_result | None, limit: int = LARGEST_FILE) ->
 
 @contextmanager
 def staging(
-    path: Path, version: Version | None
+    path: Path, version: Version | None, server: str = ""
 ) -> Iterator[tuple[Callable[[], os.stat_result | None], Callable[[], None]]]:
     """Gives a slow step that prepares this version, and a quick one that puts it in place."""
-    staged = path.with_name(STAGED + secrets.token_hex(8))
+    staged = path.with_name(f"{STAGED}{server}-{secrets.token_hex(4)}")
 
     def require_real() -> None:
         if not is_real(path.parent):
@@ -147,6 +148,12 @@ def staging(
     finally:
         with suppress(OSError):
             staged.unlink()
+
+
+def stager_of(file: str) -> str | None:
+    """The server that staged this file, if it is a staged one."""
+    found = re.fullmatch(rf"{re.escape(STAGED)}([0-9a-f]+)-[0-9a-f]+", file.rpartition("/")[2])
+    return found[1] if found else None
 
 
 def _create(path: Path, version: Version, replaced: os.stat_result | None) -> None:

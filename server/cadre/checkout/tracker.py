@@ -7,7 +7,7 @@ exactly the commands that are running now were running.
 import math
 import time
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from os import stat_result
 
 import anyio
@@ -29,6 +29,7 @@ from cadre.checkout.tree import Survey, Tree
 from cadre.checkout.verdicts import Verdicts
 from cadre.checkout.writers import OUTSIDE, USER, Writer
 from cadre.store.database import Store
+from cadre.store.holds import Holds
 
 SAVE_SECONDS = 0.06
 """How long a file may be missing or empty in the middle of an editor's save."""
@@ -39,6 +40,7 @@ class Tracker:
         self,
         access: Access,
         store: Store,
+        holds: Holds,
         git: Git,
         claims: Claims,
         buffers: Buffers,
@@ -49,6 +51,7 @@ class Tracker:
         self.baseline = Baseline(store)
         self._access = access
         self._store = store
+        self._holds = holds
         self._git = git
         self._claims = claims
         self._buffers = buffers
@@ -123,10 +126,18 @@ class Tracker:
                 started, cut_short = time.monotonic(), self._commands.cut_short()
                 survey = await self._survey(None, None)
                 await self._absorb(survey.changed)
+                self._remove_leftovers(survey.ignored)
                 await self.baseline.note_ignored(survey.ignored, complete=True)
                 await self._commands.end(*cut_short)
                 self._swept = started
             yield
+
+    def _remove_leftovers(self, names: set[str]) -> None:
+        """A server that is killed in the middle of a write leaves its staged file behind."""
+        for name in (name for name in names if disk.STAGED in name):
+            if (server := disk.stager_of(name)) and not self._holds.alive(server):
+                with suppress(OSError):
+                    (self._access.root / name).unlink()
 
     async def _survey(
         self, wanted: Callable[[str], bool] | None, dirty: Collection[str] | None

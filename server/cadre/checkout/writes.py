@@ -1,6 +1,7 @@
 """The one way that Cadre changes a file: checked, atomic and recorded, or through the editor."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -21,6 +22,7 @@ from cadre.checkout.verdicts import Verdicts
 from cadre.checkout.writers import Author
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
+from cadre.store.holds import Holds
 
 Revise: TypeAlias = Callable[[Version | None], Version | None]
 
@@ -29,11 +31,16 @@ ATTEMPTS = 5
 QUICK_BYTES = 256 * 1024
 
 
+class _Overtaken(Exception):
+    """Someone else changed the file while its new version was being prepared."""
+
+
 class Writes:
     def __init__(
         self,
         root: Path,
         store: Store,
+        holds: Holds,
         git: Git,
         buffers: Buffers,
         ledger: Ledger,
@@ -42,6 +49,7 @@ class Writes:
     ) -> None:
         self._root = root
         self._store = store
+        self._holds = holds
         self._git = git
         self._buffers = buffers
         self._ledger = ledger
@@ -107,27 +115,28 @@ class Writes:
         self, change: Change, verdicts: list[Verdict], alongside: Callable[[Change], None]
     ) -> Change | None:
         file, path = change.file, self._root / change.file
-        with disk.staging(path, change.after) as (prepare, commit):
+        self._holds.enlist()
+        with disk.staging(path, change.after, self._holds.server) as (prepare, commit):
             staged = await run_sync(prepare)
             if change.after and staged:
                 change = evolve(change, after=evolve(change.after, mode=staged.st_mode))
 
             # The database's write lock keeps other servers out between the check and the write.
-            async with self._store.transaction():
-                self._buffers.require_free(file)
-                if (
-                    self._buffers.unsaved(file)
-                    or disk.load(path, disk.status(path)) != change.before
-                ):
-                    return None
-                self._record(change, verdicts, alongside)
-                if disk.is_inside(
-                    file
-                ):  # The rename will change its stamp: the next sweep rereads it.
-                    self._tracker.baseline.put(file, f"{disk.stamp(staged)}?", change.after)
-                commit()
-                self._buffers.expect(file, change.after)
-        return change
+            with suppress(_Overtaken):
+                async with self._store.transaction():
+                    self._buffers.require_free(file)
+                    found = disk.status(path)
+                    if self._buffers.unsaved(file) or disk.load(path, found) != change.before:
+                        raise _Overtaken
+                    self._record(change, verdicts, alongside)
+                    if disk.is_inside(file):  # The rename changes its stamp, hence the doubt.
+                        self._tracker.baseline.put(file, f"{disk.stamp(staged)}?", change.after)
+                    if disk.stamp(disk.status(path)) != disk.stamp(found):  # Recording takes time.
+                        raise _Overtaken
+                    commit()
+                    self._buffers.expect(file, change.after)
+                return change
+        return None
 
     async def _into_buffer(
         self,

@@ -12,11 +12,12 @@ from cadre.wire.codec import camel
 from cadre.wire.text import one_line
 from cadre.workflows.protocol import Run
 
+FEW_ROOTS = 20
 FEW_CHILDREN = 8
 
 
 @command
-async def list_work(runtime: Runtime, id: str | None, as_json: bool) -> bool:
+async def list_work(runtime: Runtime, id: str | None, everything: bool, as_json: bool) -> bool:
     work = None if id is None else find(runtime, id)
     if isinstance(work, Run):
         agents = [s for s in await _below(runtime, work.parent_id) if s.run_id == work.id]
@@ -32,8 +33,11 @@ async def list_work(runtime: Runtime, id: str | None, as_json: bool) -> bool:
         show_json({"sessions": sessions, **runs})
     elif work:
         await _show_trees(runtime, [runtime.views.session(work.id)], whole=True)
-    elif roots := await _below(runtime, None):
+    elif (newest := await runtime.views.list_sessions(ListSessions(limit=FEW_ROOTS))).sessions:
+        roots = await _below(runtime, None) if everything else list(newest.sessions)
         await _show_trees(runtime, roots, whole=False)
+        if newest.next_cursor and not everything:
+            note("There is older work too: cadre list --all")
     else:
         note(f'There is no work in {runtime.access.root} yet. Start some: cadre run "PROMPT"')
     return True

@@ -17,6 +17,9 @@ SANDBOX_MODES = ("read-only", "workspace-write", "full-access")
 id_argument = click.argument("id", type=arguments.identifier)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 model_option = click.option("--model", metavar="ENDPOINT/MODEL", help="Instead of the config's.")
+provider_option = click.option(
+    "--provider", metavar="NAME", help="An external agent to do the work."
+)
 sandbox_option = click.option(
     "--sandbox", type=click.Choice(SANDBOX_MODES), help="What agents may change."
 )
@@ -68,18 +71,28 @@ def serve(stdio: bool) -> None:
 @main.command()
 @click.argument("prompt", type=arguments.text)
 @click.option("--team", is_flag=True, help="Let the agent lead teammates who share a task board.")
+@click.option("--agent", metavar="NAME", help="A kind of agent: reviewer, explorer or your own.")
+@provider_option
+@click.option(
+    "--worktree", is_flag=True, help="Work in a copy of the checkout, until you apply it."
+)
 @model_option
 @sandbox_option
 @budget_option
 @json_option
-def run(prompt: str, as_json: bool, **options: Any) -> None:
+def run(prompt: str, provider: str | None, worktree: bool, as_json: bool, **options: Any) -> None:
     """Give a new agent a task, and print its answer.
 
     A PROMPT of - is read from standard input. Ctrl-C stops the work so that it can be resumed.
     """
     with importing():
-        from cadre.cli.work import run
-    run(prompt, options, as_json)
+        from cadre.cli.work import delegate, run
+    if not (provider or worktree):
+        run(prompt, options, as_json)
+    if options.pop("team"):
+        raise click.UsageError("--team cannot be combined with --provider or --worktree.")
+    isolation = "worktree" if worktree else None
+    delegate({"prompt": prompt, "provider": provider, "isolation": isolation, **options}, as_json)
 
 
 @main.command()
@@ -117,11 +130,14 @@ def resume(
 @main.command()
 @click.argument("file", type=arguments.workflow)
 @click.option("--args", type=arguments.json_value, metavar="JSON", help="The script's `args`.")
+@provider_option
 @model_option
 @sandbox_option
 @budget_option
 @json_option
-def workflow(file: dict[str, str], args: Any, budget: Any, as_json: bool, **root: Any) -> None:
+def workflow(
+    file: dict[str, str], args: Any, provider: Any, budget: Any, as_json: bool, **root: Any
+) -> None:
     """Run a workflow script, and print its value.
 
     FILE may also be the name of a saved workflow: review, migrate, fix, or one of your own in
@@ -129,7 +145,8 @@ def workflow(file: dict[str, str], args: Any, budget: Any, as_json: bool, **root
     """
     with importing():
         from cadre.cli.work import start_run
-    start_run("workflow/start", {**file, "args": args, "budget": budget}, root, as_json)
+    params = {**file, "args": args, "provider": provider, "budget": budget}
+    start_run("workflow/start", params, root, as_json)
 
 
 @main.command()
@@ -152,12 +169,13 @@ def ralph(
 
 @main.command("list")
 @click.argument("id", type=arguments.identifier, required=False)
+@click.option("--all", "everything", is_flag=True, help="Not only the newest 20.")
 @json_option
-def list_work(id: str | None, as_json: bool) -> None:
+def list_work(id: str | None, everything: bool, as_json: bool) -> None:
     """List the work in this workspace, or all the agents under one."""
     with importing():
         from cadre.cli.listing import list_work
-    list_work(id, as_json)
+    list_work(id, everything, as_json)
 
 
 @main.command()

@@ -22,6 +22,8 @@ def report_session(runtime: Runtime, id: str, progress: Progress, as_json: bool)
         note(reason)
     if progress.changed_files:
         note(f"See the changes with: cadre diff {id}")
+        if session.isolation:
+            note(f"They wait in a worktree. Merge them with: cadre apply {id}")
     _note_resuming(id, state(session))
 
     if as_json:

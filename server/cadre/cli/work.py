@@ -38,6 +38,22 @@ async def run(runtime: Runtime, prompt: str, options: dict[str, Json], as_json: 
 
 
 @command
+async def delegate(runtime: Runtime, params: dict[str, Json], as_json: bool) -> bool:
+    """Only a child can be an external agent or have a worktree, so this is a job under a root."""
+    _check_provider(runtime, params["provider"], params["model"])
+
+    job = None
+    async with attended(runtime) as progress:
+        started = await runtime.call("subagent/startJob", params)
+        job = runtime.services.sessions.header(started["jobId"])
+        await _begin(runtime, progress, f"Session {job.id}", job)
+        await _wait(runtime, job)
+    if job is None:
+        raise click.Abort
+    return report_session(runtime, job.id, progress, as_json)
+
+
+@command
 async def send(runtime: Runtime, id: str, text: str, as_json: bool) -> bool:
     header = await find_session(runtime, id)
     message = {"sessionId": header.id, "text": text}
@@ -62,7 +78,7 @@ async def start_run(
     runtime: Runtime, operation: str, params: Json, root: dict[str, Json], as_json: bool
 ) -> bool:
     """`root` holds the options that only a session can have."""
-    runtime.services.models.check(root["model"])
+    _check_provider(runtime, params.get("provider"), root["model"])
 
     run = None
     async with attended(runtime) as progress:
@@ -102,7 +118,9 @@ async def _resume_session(runtime: Runtime, header: Header, params: Json, as_jso
 
 async def _resume_run(runtime: Runtime, run: Run, params: Json, as_json: bool) -> bool:
     parent = runtime.services.sessions.header(run.parent_id)
-    _check_model(runtime, parent)
+    children = runtime.services.sessions.children(parent.id)
+    if all(child.provider in OWN_PROVIDERS for child in children):
+        _check_model(runtime, parent)
     async with attended(runtime) as progress:
         await _begin(runtime, progress, f"Run {run.id}", parent)
         await runtime.call("workflow/resume", params | {"runId": run.id})
@@ -122,6 +140,15 @@ async def _start_under(runtime: Runtime, operation: str, params: Json, root: Jso
         if parent_id:
             await runtime.control.delete(DeleteSession(parent_id))
         raise
+
+
+def _check_provider(runtime: Runtime, name: str | None, model: str | None) -> None:
+    """An external agent brings its own model, and the user is told what Cadre cannot promise."""
+    if name is None or name in OWN_PROVIDERS:
+        runtime.services.models.check(model)
+    else:
+        runtime.providers.get(name)
+        note("\n".join(next(p.outside for p in runtime.providers.all() if p.name == name)))
 
 
 def _check_model(runtime: Runtime, header: Header) -> None:

@@ -16,8 +16,9 @@ from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import name_of
 from cadre.checkout.lines import differences
 from cadre.checkout.merge import includes
+from cadre.errors import Code, Refusal
 from cadre.lsp.checkout.positions import Positions, lines_of
-from cadre.wire.text import inert
+from cadre.wire.text import inert, valid
 
 EDIT_PATIENCE_SECONDS = 15
 ECHO_SECONDS = 1
@@ -53,7 +54,7 @@ class Documents:
         document = params.text_document
         if file := self.file(document.uri):
             self._files[document.uri], self._uris[file] = file, document.uri
-            self._buffers.update(file, _whole(document.text), document.version)
+            self._buffers.update(file, valid(document.text), document.version)
 
     def changed(self, params: types.DidChangeTextDocumentParams) -> None:
         file = self._files.get(params.text_document.uri)
@@ -61,7 +62,7 @@ class Documents:
             return
         text = self._buffers.documents[file].text
         for change in params.content_changes:
-            new = _whole(change.text)
+            new = valid(change.text)
             partial = isinstance(change, types.TextDocumentContentChangePartial) and change.range
             text = self.positions.splice(text, partial, new) if partial else new
         self._buffers.update(file, text, params.text_document.version)
@@ -102,8 +103,14 @@ class Documents:
                     await echo.wait()
                     if not applied or await self._shows(file, old, new):
                         return applied
-        except (JsonRpcException, TimeoutError):
+        except JsonRpcException:
             return False
+        except TimeoutError:
+            raise Refusal(
+                Code.INVALID_STATE,
+                f"The editor has not answered, outcome unknown: it may still apply this edit to "
+                f"{file}. Read the file before you repeat it.",
+            ) from None
         finally:
             del self._echoes[file]
         now = self._buffers.documents.get(file)
@@ -127,8 +134,3 @@ class Documents:
         self._server.window_show_message(
             types.ShowMessageParams(types.MessageType.Warning, inert(message))
         )
-
-
-def _whole(text: str) -> str:
-    """JSON can carry half of a surrogate pair, which cannot be encoded."""
-    return text.encode(errors="replace").decode()
