@@ -1,9 +1,8 @@
+"""Reviewing, applying and discarding from a terminal."""
+
 import json
 
 from tests.support.model import call
-
-"""Reviewing, applying and discarding from a terminal."""
-
 from tests.worktrees.isolated import leftovers, run_writing
 
 
