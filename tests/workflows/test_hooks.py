@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tests.checkout.desk import Desk
@@ -9,6 +11,7 @@ from tests.workflows.runs import (
     asked,
     finish,
     processes,
+    prompt_of,
     result,
     start,
     submit,
@@ -216,3 +219,14 @@ async def test_a_run_is_not_deleted_while_an_agents_changes_are_unapplied(machin
     await editor.call("workflow/delete", runId=id)
 
     assert machine.read("a.txt") == "a" and leftovers(machine) == []
+
+
+async def test_the_script_in_the_docs_works(machine, model, editor):
+    page = (Path(__file__).parents[2] / "docs/workflows.md").read_text(encoding="utf-8")
+    for name in ("covered", "bare"):
+        machine.write(f"src/{name}.py", "")
+    model.default(lambda request: submit(tested="covered" in prompt_of(request)))
+
+    ended = await finish(editor, page.split("```python")[1].split("```")[0])
+
+    assert ended["value"] == ["src/bare.py"]

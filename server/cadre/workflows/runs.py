@@ -14,8 +14,9 @@ from cadre.errors import Code, Refusal
 from cadre.models.messages import Usage
 from cadre.store.database import Row
 from cadre.store.holds import WITHIN
-from cadre.wire.codec import camel, dumps
+from cadre.wire.codec import dumps
 from cadre.wire.fields import Json
+from cadre.wire.stored import pack, unpack
 from cadre.wire.text import one_line
 from cadre.workflows.protocol import Counts, Kind, Meta, Run, RunInFull, RunStop
 
@@ -100,7 +101,7 @@ class Runs:
 
     def set_plan(self, id: str, plan: Plan) -> None:
         sql = "UPDATE run_contents SET plan = ? WHERE run_id = ?"
-        self._store.execute(sql, camel.dumps(plan), id)
+        self._store.execute(sql, pack(plan), id)
 
     def set_value(self, id: str, value: str) -> None:
         self._store.execute("UPDATE run_contents SET value = ? WHERE run_id = ?", value, id)
@@ -127,7 +128,7 @@ class Runs:
             parent=self._services.sessions.header(row["session_id"]),
             kind=row["kind"],
             name=row["name"],
-            plan=camel.loads(row["plan"], Plan),
+            plan=unpack(row["plan"], Plan),
             mark=row["mark"],
             created_at=row["created_at"],
             stop_reason=row["stop_reason"],
@@ -136,7 +137,7 @@ class Runs:
 
     def in_full(self, id: str) -> RunInFull:
         row = self._whole(id)
-        run, plan = self._view(row), camel.loads(row["plan"], Plan)
+        run, plan = self._view(row), unpack(row["plan"], Plan)
         return RunInFull(
             **asdict(run, recurse=False),
             script=plan.script,
