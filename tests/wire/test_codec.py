@@ -36,7 +36,7 @@ def test_any_json_is_parsed_or_refused_and_what_is_parsed_survives_a_round_trip(
         parsed = codec.parse(value, kind)
 
     if parsed is not None:
-        assert codec.dumps(codec.parse(codec.dump(parsed), kind)) == codec.dumps(parsed)
+        assert codec.dump(codec.parse(codec.dump(parsed), kind)) == codec.dump(parsed)
 
 
 @given(st.text(st.sampled_from("a[]()\x1b\x07\x9b\u202e\r\n\t")))

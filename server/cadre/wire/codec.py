@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from difflib import get_close_matches
-from functools import partial
+from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -16,7 +16,7 @@ from cattrs.cols import (
     mapping_structure_factory,
 )
 from cattrs.errors import AttributeValidationNote, BaseValidationError, IterableValidationNote
-from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn, override
+from cattrs.gen import make_dict_structure_fn, override
 
 from cadre.errors import Code, Refusal
 from cadre.wire.fields import Json, Within
@@ -26,6 +26,7 @@ T = TypeVar("T")
 Hook = Callable[[Any, Any], Any]
 
 DEEPEST = 100
+PLAIN = (str, int, float, NoneType)
 CONTAINERS: dict[Any, tuple[Callable[..., Hook], type, str]] = {
     tuple: (homogenous_tuple_structure_factory, list, "a list"),
     list: (list_structure_factory, list, "a list"),
@@ -52,7 +53,8 @@ class Codec:
 
     def __init__(self, spell: Callable[[str], str]) -> None:
         self.spell = spell
-        self._converter = converter = Converter(unstruct_collection_overrides={tuple: list})
+        self._keys = cache(self._spell_fields)
+        self._converter = converter = Converter()
 
         converter.register_structure_hook(str, _text)
         converter.register_structure_hook_func(lambda kind: kind is Any, lambda v, _: _json(v))
@@ -66,12 +68,6 @@ class Codec:
         parsers(is_union, self._parse_union)
         parsers(attrs.has, self._parse_class)
         parsers(_made_from(Annotated), self._parse_annotated)
-        converter.register_unstructure_hook_factory(attrs.has, self._dump_class)
-
-        self._unchecked = unchecked = Converter(detailed_validation=False)
-        unchecked.register_structure_hook_factory(
-            attrs.has, lambda cls: make_dict_structure_fn(cls, unchecked, **self._renames(cls))
-        )
 
     def parse(self, value: Json, kind: type[T]) -> T:
         try:
@@ -79,27 +75,31 @@ class Codec:
         except (BaseValidationError, ValueError) as error:
             raise Refusal(Code.INVALID_PARAMS, " ".join(self._problems(error, "")[:5])) from None
 
-    def dump(self, value: object) -> Json:
-        """Fields that are `None` are left out."""
-        return self._converter.unstructure(value)
-
-    def loads(self, text: str, kind: type[T]) -> T:
-        """Reads back what `dumps` wrote, without the cost of checking it again."""
-        return self._unchecked.structure(json.loads(text), kind)
+    def dump(self, value: Any) -> Json:
+        """Fields that are `None` are left out. Unlike cattrs, it costs nothing at first use."""
+        if isinstance(value, tuple | list):
+            return list(map(self.dump, value))
+        if isinstance(value, dict):
+            return {key: self.dump(item) for key, item in value.items()}
+        if isinstance(value, PLAIN):
+            return value
+        return {
+            key: item if isinstance(item, PLAIN) else self.dump(item)
+            for name, key in self._keys(type(value)).items()
+            if (item := getattr(value, name)) is not None
+        }
 
     def dumps(self, value: object) -> str:
         return dumps(self.dump(value))
 
-    def _renames(self, cls: type) -> dict[str, Any]:
-        return {field.name: override(rename=self.spell(field.name)) for field in attrs.fields(cls)}
-
-    def _dump_class(self, cls: type) -> Callable[[Any], Json]:
-        dump: Callable[[Any], Json]
-        dump = make_dict_unstructure_fn(cls, self._converter, **self._renames(cls))
-        return lambda item: {key: value for key, value in dump(item).items() if value is not None}
+    def _spell_fields(self, cls: type) -> dict[str, str]:
+        return {field.name: self.spell(field.name) for field in attrs.fields(cls)}
 
     def _parse_class(self, cls: type) -> Hook:
-        parse: Hook = make_dict_structure_fn(cls, self._converter, **self._renames(cls))
+        renames: dict[str, Any] = {
+            name: override(rename=key) for name, key in self._keys(cls).items()
+        }
+        parse: Hook = make_dict_structure_fn(cls, self._converter, **renames)
         required = {self.spell(f.name): f.default is attrs.NOTHING for f in attrs.fields(cls)}
 
         def hook(value: Json, kind: Any) -> Any:
