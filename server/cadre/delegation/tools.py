@@ -49,7 +49,7 @@ class Fork:
 @frozen
 class Subagent(Fork):
     provider: Name = "spawn"
-    model: Name | None = None
+    model: Annotated[Name | None, "Only if the user names one"] = None
     output_schema: Annotated[dict[str, Json] | None, "JSON Schema for its answer"] = None
     isolation: Isolation | None = None
 

@@ -53,7 +53,7 @@ class Codec:
 
     def __init__(self, spell: Callable[[str], str]) -> None:
         self.spell = spell
-        self._keys = cache(self._spell_fields)
+        self._keys: Callable[[type], dict[str, str]] = cache(self._spell_fields)
         self._converter = converter = Converter()
 
         converter.register_structure_hook(str, _text)
