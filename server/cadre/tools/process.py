@@ -18,6 +18,8 @@ GRACE = 0.5
 """Seconds to wait for a process, or for its pipe, that should be gone already."""
 KEEPER_GRACE = 5
 """Killed before it has swept, the keeper would leave processes behind."""
+OWN_CONSOLE: int = getattr(subprocess, "CREATE_NO_WINDOW", 0)
+"""What `start_new_session` is to other systems: on Windows, it keeps our Ctrl-C from a child."""
 
 
 def script(file: Path) -> list[str]:
@@ -89,6 +91,7 @@ async def _start(
             cwd=folder,
             env=environment,
             start_new_session=True,
+            creationflags=OWN_CONSOLE,
         )
     except ValueError:
         raise Refusal(Code.INVALID_PARAMS, "The text holds a NUL byte. Remove it.") from None

@@ -12,6 +12,7 @@ from anyio.abc import Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from cadre.errors import Code, Refusal
+from cadre.tools.process import OWN_CONSOLE
 from cadre.wire.fields import Json
 
 
@@ -76,7 +77,9 @@ class Editor:
 @asynccontextmanager
 async def editor_on(folder: Path, config: Json) -> AsyncIterator[Editor]:
     serve = [sys.executable, "-P", "-m", "cadre", "serve"]
-    server = await anyio.open_process(serve, stderr=None, start_new_session=True)
+    server = await anyio.open_process(
+        serve, stderr=None, start_new_session=True, creationflags=OWN_CONSOLE
+    )
     try:
         editor = Editor(server)
         async with anyio.create_task_group() as tasks:

@@ -32,7 +32,7 @@ def command_line(program: str, policy: Policy, swapped: dict[Path, Path]) -> lis
         line[:0] = script(Path(__file__).with_name("landlock.py"))
     else:
         line.append("--unshare-net")
-    if os.getuid() == 0 and policy.root.stat().st_uid != 0:
+    if sys.platform == "linux" and os.getuid() == 0 and policy.root.stat().st_uid != 0:
         line += ["--cap-add", "CAP_DAC_OVERRIDE"]  # Root in a container, on a user's checkout.
 
     root = policy.root

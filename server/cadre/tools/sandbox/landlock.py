@@ -14,7 +14,7 @@ CREATE_RULESET, RESTRICT_SELF = 444, 446
 PR_SET_NO_NEW_PRIVS = 38
 SCOPE_ABSTRACT_UNIX_SOCKET = 1
 
-if __name__ == "__main__":
+if sys.platform == "linux" and __name__ == "__main__":
     libc = ctypes.CDLL(None)
     rules = struct.pack("QQQ", 0, 0, SCOPE_ABSTRACT_UNIX_SOCKET)
     ruleset = libc.syscall(CREATE_RULESET, rules, ctypes.c_size_t(len(rules)), 0)

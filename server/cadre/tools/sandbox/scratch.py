@@ -14,9 +14,6 @@ from pathlib import Path
 
 from cadre.checkout.access import real
 
-if sys.platform != "win32":
-    import fcntl
-
 PREFIX = "cadre-sandbox-"
 NOTICE = "# Hidden from agents by Cadre: see its `secret_files` setting.\n"
 INSTALLED_IN_CACHE = ("ms-playwright", "Cypress", "node", "pypoetry")
@@ -96,6 +93,10 @@ def placeholder(path: Path) -> Iterator[None]:
 
 @contextmanager
 def _lease(folder: Path, remove: Callable[[Path], None]) -> Iterator[None]:
+    if sys.platform == "win32":
+        raise OSError("Windows has no sandbox")
+    import fcntl
+
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_SH)
