@@ -1,6 +1,15 @@
 import json
+import subprocess
+import sys
 
 from tests.external.agents import fake
+from tests.support.model import call
+
+AS_ON_WINDOWS = """
+import os, types, click.core
+click.core.os = types.SimpleNamespace(**vars(os) | {"name": "nt"})
+import cadre.__main__
+"""
 
 
 async def test_an_external_agent_needs_no_model_and_comes_with_its_caveats(machine):
@@ -32,3 +41,33 @@ async def test_the_list_shows_the_newest_work_unless_asked_for_all(machine, edit
         "work 0." not in newest.stdout and "work 20." in newest.stdout and "--all" in newest.stderr
     )
     assert len(everything.stdout.splitlines()) == 21
+
+
+async def test_the_lists_titles_line_up_whatever_was_spent(machine, editor):
+    machine.configure(endpoint={"prices": {"input": 3, "output": 15}})
+    await editor.create(title="Unused")
+    machine.cadre("run", "Priced")
+
+    priced, unused = machine.cadre("list").stdout.splitlines()
+
+    assert "$" in priced and priced.index("Priced") == unused.index("Unused")
+
+
+async def test_a_worktree_is_offered_for_merging_only_if_something_waits_in_it(machine, model):
+    machine.git("init")
+    machine.git("commit", "--allow-empty", "-m", "Start")
+    model.script("WRITE", call("write", file_path="a.txt", content="a\n"))
+
+    looked, wrote = (machine.cadre("run", "--worktree", prompt) for prompt in ("LOOK", "WRITE"))
+
+    assert looked.returncode == 0 and "cadre apply" not in looked.stderr
+    assert "cadre apply" in wrote.stderr
+
+
+async def test_a_prompt_is_not_expanded_where_click_would_do_that(machine, model):
+    command = [sys.executable, "-c", AS_ON_WINDOWS, "run", "Explain $SOME_KEY"]
+    environment = machine.environment | {"SOME_KEY": "secret"}
+
+    subprocess.run(command, cwd=machine.root, env=environment, check=True)
+
+    assert model.requests[0].texts[-1].endswith("Explain $SOME_KEY")

@@ -33,6 +33,7 @@ def test_a_workflow_prints_its_value_and_is_one_thing_with_its_root(cadre, machi
     assert rows[0].startswith(f"{run['id']}  completed") and rows[0].endswith("workflow: flow")
     assert [agent["label"] for agent in cadre.children(run["id"])] == ["ann", "bob"]
     assert cadre("log", run["id"]).stdout == "asking\n"
+    assert f"cadre diff {run['id']}" in done.stderr
     assert "+a" in cadre("diff", run["id"]).stdout
 
     cadre("delete", run["id"][:6])
@@ -109,8 +110,9 @@ def test_a_bad_script_is_refused_with_its_line_and_a_broken_one_can_be_mended(
     assert cadre.roots() == []
 
     machine.write("flow.py", 'answer = await agent("ASK")\nanwser\n')
-    broken = cadre.json("workflow", "flow.py", expect=1)
-    assert "line 2" in broken["error"]
+    failed = cadre("workflow", "flow.py", "--json", expect=1)
+    broken = json.loads(failed.stdout)
+    assert "line 2" in broken["error"] and "--script FILE" in failed.stderr
     machine.write("flow.py", 'answer = await agent("ASK")\nanswer\n')
     assert cadre("resume", broken["runId"], "--script", "flow.py").stdout == "ok\n"
     assert len(model.requests) == 1

@@ -46,7 +46,7 @@ async def list_work(runtime: Runtime, id: str | None, everything: bool, as_json:
 def row(work: Session | Run, depth: int = 0) -> str:
     when = time.strftime("%b %d %H:%M", time.localtime(work.updated_at))
     label = "  " * depth + one_line(title(work))
-    return f"{work.id}  {state(work):11}  {when}  {spending(work.usage):>13}  {label}"
+    return f"{work.id}  {state(work):11}  {when}  {spending(work.usage):>22}  {label}"
 
 
 async def _below(runtime: Runtime, parent_id: str | None) -> list[Session]:

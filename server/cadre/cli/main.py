@@ -45,7 +45,18 @@ def importing() -> Iterator[None]:
     gc.enable()
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class LiteralGroup(click.Group):
+    """On Windows, click would expand `*` and `$NAME` in a prompt, and so send a key to a model."""
+
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        options["windows_expand_args"] = False
+        return super().main(*arguments, **options)
+
+
+@click.group(
+    cls=LiteralGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(__version__, message="cadre %(version)s")
 def main() -> None:
     """Runs a team of LLM coding agents in one checkout.
@@ -83,7 +94,8 @@ def serve(stdio: bool) -> None:
 def run(prompt: str, provider: str | None, worktree: bool, as_json: bool, **options: Any) -> None:
     """Give a new agent a task, and print its answer.
 
-    A PROMPT of - is read from standard input. Ctrl-C stops the work so that it can be resumed.
+    Put the PROMPT in quotes, or give - to read it from standard input. Ctrl-C stops the work so
+    that it can be resumed.
     """
     with importing():
         from cadre.cli.work import delegate, run

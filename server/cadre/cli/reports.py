@@ -2,6 +2,7 @@
 
 import json
 
+from cadre.cli.lookup import own_run
 from cadre.cli.progress import Progress
 from cadre.cli.terminal import note, show, show_json
 from cadre.cli.wording import count, spending, state
@@ -13,17 +14,19 @@ from cadre.workflows.protocol import RunInFull, RunRef
 RESUMABLE = ("interrupted", "cancelled", "error", "budget")
 
 
-def report_session(runtime: Runtime, id: str, progress: Progress, as_json: bool) -> bool:
+async def report_session(runtime: Runtime, id: str, progress: Progress, as_json: bool) -> bool:
     session = runtime.views.session(id)
     failed = sum(child.id != id for child in progress.failed_children())
     _note_ending(state(session), spending(session.usage), session.children, failed)
     paused = session.status == "interrupted" and not progress.halted
     if reason := session.activity if paused else session.error:
         note(reason)
-    if progress.changed_files:
-        note(f"See the changes with: cadre diff {id}")
-        if session.isolation:
+    if session.isolation:
+        if await runtime.checkout.worktrees.waiting(runtime.services.sessions.header(id).path):
+            note(f"See the changes with: cadre diff {id}")
             note(f"They wait in a worktree. Merge them with: cadre apply {id}")
+    elif progress.changed_files:
+        note(f"See the changes with: cadre diff {id}")
     _note_resuming(id, state(session))
 
     if as_json:
@@ -39,11 +42,14 @@ async def report_run(runtime: Runtime, id: str, progress: Progress, as_json: boo
     if run.error:
         note(run.error)
     if progress.changed_files:
-        note(f"See the changes with: cadre diff {run.parent_id}")
+        listed_id = id if await own_run(runtime, run.parent_id) else run.parent_id
+        note(f"See the changes with: cadre diff {listed_id}")
     if run.counts.failed and run.stop_reason in ("completed", "error"):
         note(f"Try the failed agents again with: cadre resume {id} --retry-failed")
     else:
         _note_resuming(id, state(run))
+    if run.stop_reason == "error" and run.kind != "ralph":
+        note("To mend its script, resume it with --script FILE. Other --args need a new run.")
     if run.status == "settled" and runtime.views.session(run.parent_id).status == "interrupted":
         note(f"The agent that started it is still interrupted: cadre resume {run.parent_id}")
 

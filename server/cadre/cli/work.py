@@ -34,7 +34,7 @@ async def run(runtime: Runtime, prompt: str, options: dict[str, Json], as_json: 
         await _wait(runtime, root)
     if root is None:
         raise click.Abort
-    return report_session(runtime, root.id, progress, as_json)
+    return await report_session(runtime, root.id, progress, as_json)
 
 
 @command
@@ -50,7 +50,7 @@ async def delegate(runtime: Runtime, params: dict[str, Json], as_json: bool) -> 
         await _wait(runtime, job)
     if job is None:
         raise click.Abort
-    return report_session(runtime, job.id, progress, as_json)
+    return await report_session(runtime, job.id, progress, as_json)
 
 
 @command
@@ -70,7 +70,7 @@ async def send(runtime: Runtime, id: str, text: str, as_json: bool) -> bool:
             show_json(receipt) if as_json else show(receipt["messageId"])
             return True
         await _wait(runtime, header)
-    return report_session(runtime, header.id, progress, as_json)
+    return await report_session(runtime, header.id, progress, as_json)
 
 
 @command
@@ -113,7 +113,7 @@ async def _resume_session(runtime: Runtime, header: Header, params: Json, as_jso
         await _begin(runtime, progress, f"Session {header.id}", header)
         await runtime.call("session/resume", params | {"sessionId": header.id})
         await _wait(runtime, header)
-    return report_session(runtime, header.id, progress, as_json)
+    return await report_session(runtime, header.id, progress, as_json)
 
 
 async def _resume_run(runtime: Runtime, run: Run, params: Json, as_json: bool) -> bool:

@@ -130,8 +130,8 @@ class Approvals:
             )
         if not self._user:
             raise _not_run(
-                "it needs the user's approval, and there is nobody to ask. Work without it, or "
-                "tell the user to add it to `allow_commands`."
+                "it needs the user's approval, and there is nobody to ask. Work without it, "
+                "unless the user adds it to `allow_commands`."
             )
 
         if await self._ask(command, grant, caller, reason) == "deny":
