@@ -56,5 +56,6 @@ def test_ci_runs_the_readmes_test_command():
 
 @each_page
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?:|#|command:)([^)#]+)", page.read_text()):
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    for target in re.findall(r"\]\((?!https?:|#|command:)([^)#]+)", prose):
         assert (page.parent / target).exists(), target

@@ -45,6 +45,8 @@ class Raw:
             message = json.loads(self.process.stdout.read(int(headers.split()[1])))
             if "method" not in message:
                 return message
+            if "id" in message:
+                self.send(frame({"jsonrpc": "2.0", "id": message["id"], "result": None}))
 
 
 @pytest.fixture
@@ -239,3 +241,15 @@ async def test_lists_and_logs_come_in_pages(editor):
     backwards = await pages("session/events", "events", sessionId=roots[0], backwards=True)
     assert [e for page in forwards for e in page] == [e for page in backwards[::-1] for e in page]
     assert len(forwards) == 3
+
+
+def test_a_malformed_answer_counts_as_a_refusal_at_once(raw, machine, model):
+    file = machine.write("a.txt", "saved\n")
+    model.script("GO", call("edit", file_path="a.txt", old_string="typed", new_string="changed"))
+    raw.ask(request(1, "initialize", raw.start))
+    document = {"uri": file.as_uri(), "languageId": "", "version": 1, "text": "typed\n"}
+    raw.send(frame({"method": "textDocument/didOpen", "params": {"textDocument": document}}))
+
+    raw.ask(request(2, "cadre/subagent/run", {"prompt": "GO"}))
+
+    assert "did not take the edit" in model.requests[-1].results[0]

@@ -21,6 +21,8 @@ class Machine:
         self.environment = {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "HOME": str(self.home),
+            "USERPROFILE": str(self.home),
+            "SYSTEMROOT": os.environ.get("SYSTEMROOT", ""),  # Windows has no sockets without it.
             "LANG": "C.UTF-8",
             "CADRE_CONFIG": str(self.config),
         }
@@ -35,7 +37,7 @@ class Machine:
         }
         text = "".join(f"{name}\n{_toml(table)}" for name, table in tables.items())
         draft = self.config.with_suffix(".draft")
-        draft.write_text(text)
+        draft.write_text(text, "utf-8")
         draft.replace(self.config)
 
     def write(self, path, content):

@@ -39,10 +39,12 @@ branch_option = click.option(
 
 @contextmanager
 def importing() -> Iterator[None]:
-    gc.disable()  # Importing makes many objects and no garbage.
+    """What survives one collection during imports lives for good, and is never looked at again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(5000, 10**6, 10**6)
     yield
     gc.freeze()
-    gc.enable()
+    gc.set_threshold(*usual)
 
 
 class LiteralGroup(click.Group):

@@ -1,6 +1,7 @@
 """What a command prints when its work is over. Each says whether the work completed."""
 
 import json
+import sys
 
 from cadre.cli.lookup import own_run
 from cadre.cli.progress import Progress
@@ -78,8 +79,11 @@ def _note_resuming(id: str, ending: str) -> None:
 def _value(run: RunInFull) -> str:
     if run.kind == "ralph":
         return _ralph_verdict(run.value)
-    if isinstance(run.value, str):
-        return run.value.rstrip("\n")
+    match run.value:
+        case str(text):
+            return text.rstrip("\n")
+        case {"report": str(text)} if sys.stdout.isatty():
+            return text.rstrip("\n")
     return json.dumps(run.value, indent=2, ensure_ascii=False)
 
 

@@ -58,6 +58,9 @@ class Protocol(LanguageServerProtocol):
             problems = "; ".join(transform_error(error.__cause__ or error))
             if request is not None:
                 self.refuse(request, ErrorCodes.InvalidParams, problems, "INVALID_PARAMS")
+            elif "method" not in message:  # Or our own request would wait on.
+                failure = {"code": ErrorCodes.ParseError.value, "message": problems}
+                self._hand_over({"jsonrpc": "2.0", "id": message["id"], "error": failure}, None)
             logger.warning("Dropped a malformed message: %s", problems)
         else:
             super().handle_message(parsed)

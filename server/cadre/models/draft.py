@@ -1,5 +1,6 @@
 """A reply while it streams: what all three APIs assemble."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
@@ -161,5 +162,7 @@ def _storable(value: Json) -> Json:
             return [_storable(item) for item in value]
         case dict():
             return {whole(key): _storable(item) for key, item in value.items()}
+        case float() if not math.isfinite(value):
+            return None
         case _:
             return value

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 STARTS_WORK = re.compile(r"/(create|send|resume|run|start|spawn|configure)|^model/")
 """These operations are refused while the config is broken."""
+MAY_CLAIM = ("subagent/startJob", "subagent/startContinuable", "task/update")
+"""These are answered once a change to the claimed files can be told from what was there."""
 
 
 @frozen
@@ -25,7 +27,8 @@ class Operation:
     """An async method with one attrs class for its params. Its annotations are its protocol."""
 
     method: Callable[[Any], Awaitable[Any]]
-    check: Callable[[], object] | None = None
+    before: Callable[[], object] | None = None
+    after: Callable[[], Awaitable[object]] | None = None
 
     @cached_property
     def types(self) -> tuple[Any, Any]:
@@ -36,11 +39,15 @@ class Operation:
     async def call(self, params: Json) -> Json:
         # Lua editors cannot tell an empty object from an empty list.
         parsed = camel.parse({} if params in (None, []) else params, self.types[0])
-        if self.check:
-            self.check()
+        if self.before:
+            self.before()
         await anyio.lowlevel.checkpoint_if_cancelled()
         try:
-            return camel.dump(await self.method(parsed))
+            result = await self.method(parsed)
+            if self.after:
+                with anyio.CancelScope(shield=True):
+                    await self.after()
+            return camel.dump(result)
         except StoreFailure as failure:
             raise Refusal(Code.STORE_FAILED, str(failure)) from failure
         except Pause as pause:
@@ -83,6 +90,10 @@ def operations_of(runtime: "Runtime") -> dict[str, Operation]:
         **runtime.checkout.operations(),
     }
     return {
-        name: Operation(method, runtime.settings.checked if STARTS_WORK.search(name) else None)
+        name: Operation(
+            method,
+            before=runtime.settings.checked if STARTS_WORK.search(name) else None,
+            after=runtime.checkout.take_baseline if name in MAY_CLAIM else None,
+        )
         for name, method in methods.items()
     }
