@@ -123,3 +123,39 @@ async def test_two_windows_share_claims_findings_and_unsaved_text(desk, machine)
     await other.editor.kill()
     await desk.cleared("scope-overlap")
     assert await ann.edit("src/a.py", "a1 = 1", "a1 = 2") == "Edited src/a.py."
+
+
+async def test_an_edit_is_not_repeated_when_the_editors_answer_leaves_it_in_doubt(desk, machine):
+    machine.write("a.py", numbered("a"))
+    ann = await desk.agent("ann")
+    document = desk.open("a.py")
+    document.type("typed = 1\n" + document.text)
+
+    def apply_and_type_on(params):
+        desk.editor.on_edit = document.apply
+        document.type(document.text.replace("a5 = 5\n", "a5 = 5\nadded = 12\n"))
+        return types.ApplyWorkspaceEditResult(applied=True)
+
+    desk.editor.on_edit = apply_and_type_on
+    assert "outcome unknown" in await ann.edit("a.py", "a5 = 5\n", "a5 = 5\nadded = 1\n")
+    assert document.text.count("added") == 1
+
+
+@pytest.mark.sandbox
+async def test_a_save_is_faulted_only_for_what_it_brings(desk, machine):
+    desk.commit({"a.py": numbered("a")})
+    ann = await desk.agent("ann")
+    document = desk.open("a.py")
+    document.type(document.text + "typed = 1\n")
+    await ann.edit("a.py", "a1 = 1", "a1 = 'ann'")
+    document.type(document.text.replace("a4 = 4", "a4 = 'before the claim'"))
+    document.save()
+
+    bob = await desk.agent("bob", "a.py")
+    await bob.bash("true")
+    document.type(document.text.replace("a8 = 8", "a8 = 'user'"))
+    await desk.settle()
+    document.save()
+
+    [found] = await desk.shown("foreign-write", "a.py")
+    assert (found["range"]["start"]["line"], found["range"]["end"]["line"]) == (8, 8)

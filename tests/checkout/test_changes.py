@@ -140,7 +140,8 @@ async def test_a_change_is_given_to_an_agent_only_if_nobody_else_could_have_made
     of_both = (await desk.editor.call("changes/list", sessionId=root))["files"]
     assert [file["path"] for file in of_both] == ["a.py", "b.py", "d.py"]
 
-    reverted = await bob.changes("revert")
+    reverted = await desk.editor.command("cadre.review.revert", {"sessionId": bob.id})
+    assert "b.py: ann or bob changed it" in desk.editor.seen("window/showMessage")[0]["message"]
     assert reverted["paths"] == ["a.py", "d.py"]
     assert [skipped["path"] for skipped in reverted["skipped"]] == ["b.py"]
     assert machine.read("a.py") == numbered("a") + "ann\n"

@@ -229,3 +229,28 @@ async def test_a_workflow_files_own_diagnostics_and_lens_go_out_beside_the_findi
     document.type("phase('one')\n")
     await desk.cleared("invalid-script")
     assert desk.diagnostics("claimed-file", path)
+
+
+async def test_a_claim_on_everything_leaves_out_what_is_not_the_workspaces(desk, machine):
+    desk.commit({"a.py": numbered("a"), "../library.py": numbered("library")})
+    await desk.agent("ann", ".")
+    await desk.agent("bob", "**/*.py", "**/*.md")
+    machine.write(".cadre/notes.md", "")
+    for path in ("../library.py", ".git/HEAD", ".cadre/notes.md", "a.py"):
+        desk.open(path)
+
+    findings = (await desk.editor.call("finding/list"))["findings"]
+    assert {finding.get("path") for finding in findings} == {"a.py", None}
+
+
+async def test_a_commit_ends_a_finding_whatever_else_is_done_to_the_file(desk, machine):
+    desk.commit({"a.py": numbered("a")})
+    ann = await desk.agent("ann", "src")
+    await ann.edit("a.py", "a1 = 1", "a1 = 'draft'")
+    await ann.edit("a.py", "'draft'", "'ann'")
+    await ann.finish()
+    await desk.editor.kill()
+
+    desk.commit({"a.py": machine.read("a.py") + "committed = True\n"})
+    machine.write("a.py", machine.read("a.py") + "later = True\n")
+    assert await Desk(machine, await machine.editor()).findings() == []

@@ -86,6 +86,17 @@ def test_reformatting_does_not_stand_in_the_way_of_a_revert_but_an_edit_does():
         merge_text(after, formatted.replace(b'"x"', b'"x "'), before)
 
 
+def test_lines_that_come_back_keep_the_indentation_and_line_ends_given_to_their_place():
+    before, after = b"a()\nif b:\n  old()\nc()\ngone()\nd()\n", b"a()\nnew()\nc()\nd()\n"
+    wrapped = b"with lock:\n  a()\n  new()\n  c()\n  d()\n"
+    expected = b"with lock:\n  a()\n  if b:\n    old()\n  c()\n  gone()\n  d()\n"
+    assert merge_text(after, wrapped, before) == expected
+
+    before, after = (text.replace(b"\n", b"\r\n") for text in (before, after))
+    assert merge_text(after, wrapped, before) == expected
+    assert merge_text(b"if a:\n b()\n", b"if a:\n  b()\n", b"if a:\n  c()\n") == b"if a:\n  c()\n"
+
+
 def test_only_real_edits_count_as_written():
     old, new = split(b"a=1\nb=2\nc='x';\n"), split(b'a = 1\nb = 3\nc = "x"\r\n')
     assert written(compare(old, new)) == [(1, 2)]

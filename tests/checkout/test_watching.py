@@ -145,3 +145,18 @@ async def test_without_watches_it_says_so_once_and_still_checks_at_each_write(ma
 
     [warning] = desk.editor.seen("window/showMessage")
     assert "max_user_watches" in warning["message"]
+
+
+async def test_a_file_changed_before_it_was_first_seen_is_not_taken_for_new(desk, machine):
+    desk.commit({"README.md": ""})
+    machine.write("src/untracked.py", numbered("a"))
+    lock = machine.root / ".git/index.lock"  # Holds the first sweep back.
+    lock.touch()
+    await desk.agent("ann", "src")
+    machine.write("src/untracked.py", edited := numbered("a") + "more = True\n")
+    lock.unlink()
+
+    [found] = await desk.shown("foreign-write", "src/untracked.py")
+    assert "changed src/untracked.py" in found["message"]
+    reverted = await desk.editor.call("finding/revert", id=found["data"]["id"])
+    assert reverted["paths"] == [] and machine.read("src/untracked.py") == edited

@@ -124,3 +124,11 @@ async def test_gc_keeps_what_is_unapplied_even_without_its_session(desk, machine
     assert (await editor.call("workspace/gc"))["keptWorktrees"] == [str(folder)]
     (folder / "c.py").unlink()
     assert (await editor.call("workspace/gc"))["keptWorktrees"] == leftovers(machine) == []
+
+
+async def test_an_editor_without_the_extension_shows_what_waits_in_a_worktree(desk):
+    child = await isolated(desk)
+    await child.edit("a.py", "a1 = 1", "a1 = 'child'")
+
+    shown = await desk.editor.command("cadre.review.showDiff", {"sessionId": child.id})
+    assert "+a1 = 'child'" in shown["diff"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 
 import anyio
@@ -14,7 +14,7 @@ from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import Version, content_of
 from cadre.checkout.git import Git
 from cadre.checkout.ledger import Ledger
-from cadre.checkout.lines import Span, compare, follow, join, split
+from cadre.checkout.lines import Span, compare, follow, join, split, written
 from cadre.checkout.merge import Conflict, is_text, merge
 from cadre.checkout.text import fingerprint
 from cadre.checkout.verdicts import Case, Verdicts, identify
@@ -109,17 +109,25 @@ class Cases:
         for case in older:
             file = case.change.file
             with suppress(OSError):
-                sides = [self._ledger.load(case.change.after), await self._writes.current(file)]
-                if _is_among(contents.get(names[file]), sides):
+                sides = contents.get(names[file]), await self._writes.current(file)
+                if await run_sync(_is_committed, self._load(case), *sides):
                     committed.append(case)
         await self._verdicts.close(committed, older, head)
         return [case for case in cases if case not in committed]
 
 
-def _is_among(content: bytes | None, versions: Sequence[Version | None]) -> bool:
-    if content is None:
+def _is_committed(case: Case, head: bytes | None, current: Version | None) -> bool:
+    """HEAD has the file as the change left it, or has its lines as they are now."""
+    versions = (case.change.after, current)
+    if head is None:
         return None in versions
-    return any(v and fingerprint(content_of(v)) == fingerprint(content) for v in versions)
+    if any(v and fingerprint(content_of(v)) == fingerprint(head) for v in versions):
+        return True
+    if not (is_text(case.change.after) and is_text(current)):
+        return False
+    uncommitted = written(compare(split(head), split(content_of(current))))
+    pairs = product(_locate([case], current), uncommitted)
+    return not any(start <= last and first <= end for (start, end), (first, last) in pairs)
 
 
 def _locate(cases: Sequence[Case], current: Version | None) -> list[Span]:
@@ -136,8 +144,8 @@ def _locate(cases: Sequence[Case], current: Version | None) -> list[Span]:
             if current != after and merge(after, current, before) == current:
                 continue
         if is_text(after) and is_text(current):
-            written = [(start, end) for start, end in case.verdict.spans]
-            spans += follow(written, compare(split(content_of(after)), lines))
+            judged = [(start, end) for start, end in case.verdict.spans]
+            spans += follow(judged, compare(split(content_of(after)), lines))
         else:
             spans.append((0, 0))
     return join(spans)

@@ -32,6 +32,8 @@ from cadre.checkout.writes import Writes
 from cadre.store.database import Store
 from cadre.store.holds import Holds
 
+BASELINE_PATIENCE_SECONDS = 0.5
+
 
 class Checkout:
     def __init__(self, access: Access, store: Store, holds: Holds, tell: Tell) -> None:
@@ -99,6 +101,12 @@ class Checkout:
         async with self._tracker.command(writer):
             yield
 
+    async def take_baseline(self) -> None:
+        """After a claim is made, so that a change right after it is shown on its exact lines."""
+        self._watch(self.claims.live())
+        with anyio.move_on_after(BASELINE_PATIENCE_SECONDS):
+            await self._watcher.swept()
+
     async def adopt_branch(self, root_session_id: str) -> None:
         await self._branches.adopt(root_session_id)
 
@@ -134,10 +142,13 @@ class Checkout:
 
             self._bell.ring()
             if seen is None or state[:2] != seen[:2]:
-                self._tracker.note_claims(claims)
-                self._watcher.follow(claims if concerned else [])
+                self._watch(claims)
                 await self._announce_overlaps(claims if concerned else [])
             seen = state
+
+    def _watch(self, claims: list[Claim]) -> None:
+        self._tracker.note_claims(claims)
+        self._watcher.follow(claims if claims and self._takes_part() else [])
 
     def _takes_part(self) -> bool:
         """A command that only looks, such as `cadre list`, leaves the watching to others."""

@@ -21,7 +21,7 @@ LARGE = "large "
 """Starts the digest of a version that was too large to read."""
 
 UNSEEN = "unseen"
-"""The digest of a version from when the file was ignored."""
+"""The digest of a version from when the file was ignored, or not yet followed."""
 
 STAGED = ".cadre-staged-"
 NEW_FILE = stat.S_IFREG

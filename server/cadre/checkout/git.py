@@ -10,7 +10,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from cadre.checkout.access import Access, stamp
+from cadre.checkout.access import GIT_NEEDS, Access, stamp
 from cadre.checkout.disk import LARGEST_FILE, Version
 from cadre.errors import Code, Refusal
 
@@ -19,8 +19,7 @@ BLOB = "git "
 
 MOST_PATHSPECS = 50
 PATIENCE_SECONDS = 60
-INHERITED = ("PATH", "HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_", "SYSTEMROOT", "USERPROFILE")
-"""Enough of the environment for git to find its config, and no keys."""
+INHERITED = ("PATH", *GIT_NEEDS)
 INERT = ("--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 REFTABLES = "reftable/tables.list"
 

@@ -28,6 +28,7 @@ class Change:
     twin: str | None = None
     """The file's other name, if this is half of a rename. It is not stored."""
     seq: int = 0
+    at: float = 0
 
 
 class Ledger:
@@ -163,6 +164,7 @@ def parse_change(row: Row) -> Change:
         in_buffer=bool(row["in_buffer"]),
         revert=row["revert"],
         seq=row["seq"],
+        at=row["at"],
     )
 
 

@@ -62,19 +62,19 @@ def merge_text(base: bytes, current: bytes, target: bytes, force: bool = False) 
     for ours, theirs in product(*placements):
         kept, in_the_way = _sort_out(ours, theirs)
         if not in_the_way:
-            return _apply(lines, ours + kept)
+            return _apply(lines, _restyled(lines, ours, theirs) + kept)
     if force:
         return _apply(lines, ours + kept)
     raise Conflict
 
 
-def includes(current: bytes, before: bytes, after: bytes) -> bool:
-    """Whether a text has this change in it, whatever else has been done to it."""
+def includes(current: bytes, before: bytes, after: bytes) -> bool | None:
+    """Whether a text has this change in it. `None` if those very lines have changed otherwise."""
     current, before, after = (text.replace(b"\r\n", b"\n") for text in (current, before, after))
     try:
         return current == after or merge_text(before, current, after) == current
     except Conflict:
-        return False
+        return None
 
 
 def with_markers(base: bytes, current: bytes, target: bytes, target_name: str) -> bytes:
@@ -135,6 +135,38 @@ def _sort_out(ours: list[_Edit], theirs: list[_Edit]) -> tuple[list[_Edit], list
         elif not (edit.cosmetic and _span(met, edit)) and [edit[:3]] != [our[:3] for our in met]:
             in_the_way.append(edit)
     return kept, in_the_way
+
+
+def _restyled(base: list[bytes], ours: list[_Edit], theirs: list[_Edit]) -> list[_Edit]:
+    """Our lines take the indentation and line end that the other side has given to their place."""
+    restyled = {e.start: e.lines[0] for e in theirs if e.cosmetic and e.lines and e.start < e.end}
+    return [
+        edit._replace(lines=_like(edit.lines, base[edit.start], restyled[edit.start]))
+        if edit.lines and edit.start in restyled
+        else edit
+        for edit in ours
+    ]
+
+
+def _like(lines: list[bytes], was: bytes, now: bytes) -> list[bytes]:
+    old, new = _indentation(was), _indentation(now)
+    if was.strip() and now.strip() and _indentation(lines[0]) == old:
+        lines = [
+            new + line[len(old) :] if line.strip() and line.startswith(old) else line
+            for line in lines
+        ]
+    old, new = _line_end(was), _line_end(now)
+    if old and new:
+        lines = [line.removesuffix(old) + new if _line_end(line) == old else line for line in lines]
+    return lines
+
+
+def _indentation(line: bytes) -> bytes:
+    return line.removesuffix(line.lstrip(b" \t"))
+
+
+def _line_end(line: bytes) -> bytes:
+    return line.removeprefix(line.rstrip(b"\r\n"))
 
 
 def _collide(one: _Edit, other: _Edit) -> bool:

@@ -123,7 +123,8 @@ class Merges:
         if not disk.is_real(path.parent):
             raise Refusal(Code.UNAUTHORIZED, "Its folder has been replaced by a link.")
         if any(side and side.content is None for step in steps for side in step):
-            raise Refusal(Code.LIMIT_EXCEEDED, "It was too large, or ignored, so no copy was kept.")
+            message = "It was too large, ignored or not yet seen, so no copy was kept."
+            raise Refusal(Code.LIMIT_EXCEEDED, message)
 
 
 def _skipped(file: str, error: Exception) -> Skipped:

@@ -20,6 +20,7 @@ from cadre.errors import Code, Refusal
 MOST_SCOPES = 256
 LONGEST_SCOPE = 512
 ANY_DEPTH = "**"
+UNCLAIMABLE = (".git/", ".cadre/")
 
 _TOKEN = re.compile(r"\[!?[^]]+\]|.", re.DOTALL)
 _WILDCARD = re.compile(r"[*?]|\[!?[^]]+\]")
@@ -45,6 +46,8 @@ def normalise(given: Sequence[str], root: Path) -> tuple[str, ...]:
 
 
 def covers(scope: str, file: str, ignore_case: bool = False) -> bool:
+    if os.path.isabs(file) or file.startswith(UNCLAIMABLE):
+        return False
     if ignore_case:
         scope, file = scope.lower(), file.lower()
     if f"{file}/".startswith(f"{scope}/"):

@@ -62,9 +62,7 @@ class Lookout:
         is_real = cache(lambda folder: disk.is_real(self.root / folder))
         sightings = []
         for file in files:
-            with suppress(
-                OSError
-            ):  # It cannot be read, or went as we looked: the next survey sees.
+            with suppress(OSError):  # Unreadable, or gone as we looked: the next survey sees.
                 reachable = is_real(file.rpartition("/")[0])
                 found = disk.status(f"{self.root}/{file}") if reachable else None
                 sightings.append(self._sight(file, found, entries.get(file)))
@@ -86,9 +84,7 @@ class Lookout:
         indexed = self.index.get(file)
         as_in_git = indexed is None if found is None else bool(indexed and indexed.clean)
         by_git = as_in_git and when <= self.head_moved
-        if (
-            found is None and entry and file in self.removed_by_git
-        ):  # Its folder's time is no guide.
+        if found is None and entry and file in self.removed_by_git:  # Its folder's time misleads.
             by_git = disk.time_of(entry.stamp) <= self.head_moved
 
         is_news = (

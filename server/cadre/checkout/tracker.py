@@ -5,6 +5,7 @@ exactly the commands that are running now were running.
 """
 
 import math
+import posixpath
 import time
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import asynccontextmanager, suppress
@@ -62,11 +63,15 @@ class Tracker:
         self._lock = anyio.Lock(fast_acquire=True)
         self._swept = -math.inf
         self._claimed_since: dict[str, int] = {}
+        self._followed: Callable[[str], bool] | None = None
+        """Tells the folders that the watcher last swept, where a file without an entry is new."""
 
     def note_claims(self, claims: list[Claim]) -> None:
         """A change that is older than a claim did not intrude on it, however late it is found."""
         now = time.time_ns()
         self._claimed_since = {c.id: self._claimed_since.get(c.id, now) for c in claims}
+        if not claims:
+            self._followed = None
 
     @asynccontextmanager
     async def command(self, writer: Writer) -> AsyncIterator[None]:
@@ -104,6 +109,7 @@ class Tracker:
                 changed = changed | (await self._survey(*where)).changed
             await self._absorb(changed)
             await self.baseline.note_ignored(survey.ignored, complete=False)
+            self._followed = wanted
             return survey.folders
 
     async def catch_up(self, file: str, version: Version | None) -> None:
@@ -226,16 +232,18 @@ class Tracker:
         )
         if sighting.by_git or not (claim := next(intruded, None)):
             return None
-        before = lookout.before(sighting, entry) or self._unseen(sighting)
-        if by_user and (last := self._ledger.last(file)) and last.in_buffer:
+        followed = bool(self._followed and self._followed(posixpath.dirname(file)))
+        before = lookout.before(sighting, entry) or self._unseen(sighting, followed)
+        last = self._ledger.last(file) if by_user else None
+        if last and last.in_buffer and not (entry and disk.time_of(entry.stamp) > last.at * 1e9):
             before = self._ledger.load(last.after)  # The save carries an agent's edit with it.
         return Change(
             file, USER if by_user else OUTSIDE, before, after, claim.session_id, twin=twin
         )
 
-    def _unseen(self, sighting: Sighting) -> Version | None:
+    def _unseen(self, sighting: Sighting, followed: bool = True) -> Version | None:
         """What was there before a file that has no entry. A revert deletes it only if nothing."""
-        if sighting.version and self.baseline.was_ignored(sighting.file):
+        if sighting.version and (not followed or self.baseline.was_ignored(sighting.file)):
             return Version(disk.UNSEEN, sighting.version.mode)
         return None
 

@@ -169,10 +169,7 @@ class Tree:
                 name = str(next(entries))[len(self._prefix) :].replace(os.sep, "/")
             except StopIteration:
                 return
-            except (
-                OSError,
-                ValueError,
-            ):  # An unreadable folder, a bad rule or a name not in UTF-8.
+            except (OSError, ValueError):  # An unreadable folder, a bad rule or a non-UTF-8 name.
                 continue
             if name != folder:
                 yield name

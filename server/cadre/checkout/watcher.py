@@ -35,14 +35,21 @@ class Watcher:
         self._dirty: set[str] | None = None
         self._watched: set[str] = set()
         self._gave_up = False
+        self._swept: anyio.Event | None = None
 
     def follow(self, claims: Sequence[Claim]) -> None:
         bases = frozenset(base(scope).lower() for claim in claims for scope in claim.scopes)
         if bases != self._bases:
             if not bases <= self._bases:
                 self._dirty = None
+                self._swept = self._swept or anyio.Event()
             self._bases = bases
             self._bell.ring()
+
+    async def swept(self) -> None:
+        """Returns once the folders that it follows have their baseline."""
+        if self._swept:
+            await self._swept.wait()
 
     async def run(self) -> None:
         self._dirty, self._watched = None, set()
@@ -65,7 +72,12 @@ class Watcher:
 
     async def _sweep(self) -> list[str]:
         dirty, self._dirty = self._dirty, set()
-        return await self._tracker.sweep(_leads_to(self._bases), dirty) if self._bases else []
+        bases = self._bases
+        folders = await self._tracker.sweep(_leads_to(bases), dirty) if bases else []
+        if self._swept and self._bases <= bases:
+            self._swept.set()
+            self._swept = None
+        return folders
 
     async def _listen(self, folders: list[str], stop: anyio.Event) -> None:
         from watchfiles import Change, awatch

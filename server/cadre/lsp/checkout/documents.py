@@ -106,17 +106,17 @@ class Documents:
         except JsonRpcException:
             return False
         except TimeoutError:
-            raise Refusal(
-                Code.INVALID_STATE,
-                f"The editor has not answered, outcome unknown: it may still apply this edit to "
-                f"{file}. Read the file before you repeat it.",
-            ) from None
+            raise _in_doubt(file, "The editor has not answered") from None
         finally:
             del self._echoes[file]
         now = self._buffers.documents.get(file)
-        return applied and (now is None or now.version == version)
+        if not applied or now is None or now.version == version:
+            return applied
+        if (shown := await self._shows(file, old, new)) is None:
+            raise _in_doubt(file, "The user has just changed the same lines")
+        return shown
 
-    async def _shows(self, file: str, old: str, new: str) -> bool:
+    async def _shows(self, file: str, old: str, new: str) -> bool | None:
         document = self._buffers.documents.get(file)
         now = document.text if document else old
         return await run_sync(includes, now.encode(), old.encode(), new.encode())
@@ -134,3 +134,12 @@ class Documents:
         self._server.window_show_message(
             types.ShowMessageParams(types.MessageType.Warning, inert(message))
         )
+
+
+def _in_doubt(file: str, cause: str) -> Refusal:
+    """To try again could make the edit twice."""
+    return Refusal(
+        Code.INVALID_STATE,
+        f"{cause}, outcome unknown: {file} may get this edit, or have it. "
+        "Read the file before you repeat it.",
+    )

@@ -9,9 +9,10 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from cadre.agent.views import SessionRef
+from cadre.checkout.findings import OfFinding, RevertFinding
 from cadre.checkout.ledger import Change, by_file
 from cadre.checkout.merges import Merged
-from cadre.checkout.protocol import Diff
+from cadre.checkout.protocol import Diff, MergeChanges, Selection
 from cadre.checkout.wording import name_some
 from cadre.lsp.checkout.documents import Documents
 from cadre.runtime.runtime import Runtime
@@ -33,6 +34,10 @@ class Subject:
     session_id: str = ""
     path: str | None = None
 
+    @property
+    def paths(self) -> tuple[str] | None:
+        return (self.path,) if self.path else None
+
 
 class Review:
     def __init__(self, server: LanguageServer, runtime: Runtime, documents: Documents) -> None:
@@ -43,13 +48,15 @@ class Review:
         self._folder: Path | None = None
 
     async def show_diff(self, subject: Subject) -> Diff:
-        diff = await self._checkout.changes.diff_of(await self._changes(subject))
+        if subject.finding_id:
+            diff = await self._checkout.findings.diff(OfFinding(subject.finding_id))
+        else:
+            diff = await self._checkout.changes.diff(Selection(subject.session_id, subject.paths))
         await self._show("changes.diff", diff.diff or "No changes so far.\n")
         return diff
 
     async def revert(self, subject: Subject) -> Merged:
         changes, reverts = await self._changes(subject), self._checkout.reverts
-        session_id = subject.session_id or changes[0].session_id
         if conflicts := (plan := await reverts.plan(changes)).conflicts:
             question = f"Someone else has since changed the same lines of {name_some(conflicts)}."
             choices = [CLEAN_ONLY] * bool(plan.clean) + [MERGE_VIEW]
@@ -60,7 +67,11 @@ class Review:
             if choice != CLEAN_ONLY:
                 return Merged(())
 
-        reverted = await reverts.revert(changes, session_id, bool(conflicts), False)
+        if subject.finding_id:
+            reverted = await self._checkout.findings.revert(RevertFinding(subject.finding_id))
+        else:
+            params = MergeChanges(subject.session_id, subject.paths, clean_only=bool(conflicts))
+            reverted = await self._checkout.changes.revert(params)
         if left := [
             f"{s.path}: {s.reason}" for s in reverted.skipped or () if s.path not in conflicts
         ]:
@@ -78,8 +89,7 @@ class Review:
     async def _changes(self, subject: Subject) -> list[Change]:
         if subject.finding_id:
             return await self._checkout.findings.behind(subject.finding_id)
-        paths = [subject.path] if subject.path else None
-        return await self._checkout.changes.select(subject.session_id, paths)
+        return await self._checkout.changes.select(subject.session_id, subject.paths)
 
     async def _show(self, name: str, text: str) -> None:
         self._folder = self._folder or Path(tempfile.mkdtemp(prefix="cadre-review-"))
