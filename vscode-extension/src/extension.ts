@@ -37,6 +37,8 @@ const COMMANDS = [
   teamCommands,
 ];
 
+const CLOCK_MS = 5000;
+
 let active: Projects | undefined;
 
 export function activate(context: ExtensionContext): void {
@@ -55,7 +57,7 @@ export function activate(context: ExtensionContext): void {
     if (wanted) first.start().catch(report);
   }
 
-  const clock = setInterval(() => agents.view.visible && agents.refresh(), 1000);
+  const clock = setInterval(() => agents.view.visible && agents.refresh(), CLOCK_MS);
   context.subscriptions.push(
     log,
     texts,

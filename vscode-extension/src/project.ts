@@ -21,6 +21,7 @@ const CRASH_MEMORY_MS = 60_000;
 const REMEDIES = { "Show Log": ["cadre.showLog"], "Try Again": ["cadre.restartServer"] } as const;
 
 export class Project {
+  readonly id = crypto.randomUUID();
   phase: "idle" | "starting" | "running" | "failed" = "idle";
   /** Present while the server runs. Each process gets a new one. */
   state?: State;

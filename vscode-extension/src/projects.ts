@@ -2,7 +2,14 @@
 
 import { existsSync } from "node:fs";
 import { mkdir } from "node:fs/promises";
-import { EventEmitter, type ExtensionContext, Uri, type WorkspaceFolder, workspace } from "vscode";
+import {
+  EventEmitter,
+  type ExtensionContext,
+  Uri,
+  type WorkspaceFolder,
+  window,
+  workspace,
+} from "vscode";
 import { Failure, report } from "./log";
 import { Project } from "./project";
 import type { Launch, Launcher } from "./server/launcher";
@@ -28,6 +35,10 @@ export class Projects {
       workspace.onDidGrantWorkspaceTrust(() => this.followFolders()),
       workspace.onDidChangeConfiguration((e) => e.affectsConfiguration("cadre") && reconfigure()),
       context.secrets.onDidChange(reconfigure),
+      workspace.onDidSaveTextDocument(
+        ({ fileName }) => fileName.endsWith(".toml") && this.redescribe(),
+      ),
+      window.onDidChangeWindowState(({ focused }) => focused && this.redescribe()),
     );
     this.followFolders();
   }
@@ -84,6 +95,12 @@ export class Projects {
 
   async stop(): Promise<void> {
     await Promise.all(this.all().map((project) => project.stop()));
+  }
+
+  /** The config file may have been edited, here or in another program. */
+  private redescribe(): void {
+    for (const { state } of this.all()) state?.invalidate("workspace/describe", {});
+    this.changed.fire();
   }
 
   private followFolders(): void {

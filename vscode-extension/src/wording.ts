@@ -1,6 +1,6 @@
 // How states and numbers are put into words and icons, in the views and the webviews alike.
 
-import type { AnswerApproval, Approval, Run, Session, Task, Usage } from "./protocol";
+import type { AnswerApproval, Approval, Run, RunInFull, Session, Task, Usage } from "./protocol";
 
 /** A session's status or, once it has settled, how its turn ended. */
 export type Condition =
@@ -66,10 +66,22 @@ export function lookOfTask(task: Task): Look {
   return { word: "in progress", icon: "play-circle", color: "charts.blue" };
 }
 
+/** A Ralph loop that gave up has completed as a script, so its value has the last word. */
+export function lookOfRun(run: Run & Pick<RunInFull, "value">): Look {
+  const look = LOOKS[conditionOf(run)];
+  const troubled = { ...look, icon: "warning", color: WARNING };
+  if (run.stopReason !== "completed") return run.warning && isLive(run) ? troubled : look;
+  if (run.kind === "workflow") return run.counts.failed > 0 ? troubled : look;
+
+  const { status = "ended", verified } = (run.value ?? {}) as { status?: string; verified?: true };
+  if (status !== "complete") return { ...troubled, word: status };
+  return { ...look, word: verified ? "complete, verified" : "complete, self-reported" };
+}
+
 export function progressOf(run: Run): string {
   const { started, completed, failed } = run.counts;
   return dotted(
-    run.status === "running" ? run.phase : LOOKS[conditionOf(run)].word,
+    run.status === "running" ? !run.round && run.phase : lookOfRun(run).word,
     run.round ? `round ${run.round}` : `${completed}/${started}`,
     failed > 0 && `${failed} failed`,
   );
@@ -107,7 +119,7 @@ export function spend({ inputTokens, outputTokens, usd }: Usage): string {
 export function duration(seconds: number): string {
   const whole = Math.max(0, Math.floor(seconds));
   const minutes = Math.floor(whole / 60);
-  if (minutes === 0) return `${whole}s`;
+  if (minutes === 0) return whole === 0 ? "<1s" : `${whole}s`;
   return minutes < 60 ? `${minutes}m` : `${Math.floor(minutes / 60)}h ${minutes % 60}m`;
 }
 

@@ -1,8 +1,8 @@
 // Runs what a server's quick fix or lens offers, in the extension's own views where it has one.
 
-import { commands } from "vscode";
+import { commands, Uri, workspace } from "vscode";
 import type { Project, Target } from "../project";
-import type { Delegation, StartWorkflow } from "../protocol";
+import type { Delegation } from "../protocol";
 import type { ServerCommand } from "../server/client";
 import type { Commands, Parts } from "./parts";
 import { given } from "./prompts";
@@ -10,10 +10,12 @@ import { startWorkflow } from "./runs";
 
 export function offeredCommands({ projects, targets, conversation }: Parts): Commands {
   return {
-    async runServerCommand({ folder, command, params }: ServerCommand) {
+    async runServerCommand({ folder, file, command, params }: ServerCommand) {
       const project = given(projects.at(folder));
       if (command === "cadre.workflow.start") {
-        return startWorkflow(await targets.ready({ project }), params as StartWorkflow);
+        // The lens holds the text as it was, and VS Code renews lenses some time after an edit.
+        const script = (await workspace.openTextDocument(Uri.parse(file))).getText();
+        return startWorkflow(await targets.ready({ project }), { ...params, script });
       }
       if (command === "cadre.subagent.startJob") {
         await targets.ready({ project });

@@ -81,17 +81,11 @@ function reportOf(run: RunInFull): string {
   const { value } = run;
   const result = typeof value === "string" ? value : JSON.stringify(value, undefined, 2);
   return lines(
-    `${run.name}: ${run.description}`,
-    dotted(progressOf(run), verdictOf(run), spend(run.usage)),
+    run.description,
+    dotted(progressOf(run), spend(run.usage)),
     run.warning,
     run.error,
     result && `\nResult\n\n${result}`,
     run.log.length > 0 && `\nLog\n\n${run.log.join("\n")}`,
   );
-}
-
-function verdictOf({ kind, value }: RunInFull): string | undefined {
-  if (kind !== "ralph" || !value) return undefined;
-  const { status, verified } = value as { status: string; verified: boolean };
-  return status === "complete" ? `complete, ${verified ? "verified" : "self-reported"}` : status;
 }

@@ -2,10 +2,12 @@
 
 import { mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
-import { Uri, window } from "vscode";
+import { commands, Uri, window } from "vscode";
 import { log } from "../log";
 import type { Target } from "../project";
+import { counted, dotted } from "../wording";
 import type { Commands, Parts } from "./parts";
+import { pick } from "./prompts";
 
 export function serverCommands({ projects, targets }: Parts): Commands {
   return {
@@ -13,6 +15,24 @@ export function serverCommands({ projects, targets }: Parts): Commands {
       const started = projects.all().filter(({ phase }) => phase !== "idle");
       const chosen = target?.project || !started[0] ? [await targets.project(target)] : started;
       await Promise.all(chosen.map((project) => project.restart()));
+    },
+
+    async showMcpServers(target?: Target) {
+      const project = await targets.project(target);
+      const { servers, errors } = await project.request("mcp/list", {});
+      const choices = [
+        ...servers.map(({ name, source, state, problem, tools }) => ({
+          label: name,
+          description: dotted(state, tools.length > 0 && counted(tools.length, "tool"), source),
+          detail: problem,
+          value: source,
+        })),
+        ...errors.map((error) => ({ label: error, value: error.replace(/:.*/s, "") })),
+      ];
+      const source = await pick("MCP Servers", choices, choices[0] ? undefined : "None is set up");
+      await (source === "config"
+        ? commands.executeCommand("cadre.openConfig")
+        : window.showTextDocument(Uri.joinPath(project.folder.uri, source)));
     },
 
     showLog: () => log.show(),

@@ -43,8 +43,7 @@ export function teamCommands({ extension, projects, targets, conversation }: Par
       const prompt = await ask(`Add ${name}`, { placeHolder: "What should it work on?" });
       const info = await project.request("workspace/describe", {});
       const providers = info.providers.filter((p) => p.capabilities.includes("continuable"));
-      const hasChoice = info.agents.length > 0 || providers.some(({ external }) => external);
-      const worker = hasChoice ? await pickWorker({ ...info, providers }, work) : {};
+      const worker = await pickWorker({ ...info, providers }, work);
       await project.request("team/spawn", { teamId: work.id, name, prompt, ...worker });
     },
 
@@ -89,7 +88,7 @@ function update(project: Project, { teamId, id, revision }: Task, change: Change
 
 function taskChoice(task: Task): Choice<Task> {
   const look = lookOfTask(task);
-  const description = dotted(task.id, task.owner, look.word);
+  const description = dotted(task.owner, look.word, task.id);
   return { label: task.subject, description, iconPath: iconOf(look), value: task };
 }
 

@@ -1,7 +1,7 @@
 // The language client of one server process, which serves one folder.
 
 import { homedir } from "node:os";
-import { CodeAction, type Command, type WorkspaceFolder } from "vscode";
+import { CodeAction, type Command, type Uri, type WorkspaceFolder } from "vscode";
 import {
   CloseAction,
   type DynamicFeature,
@@ -19,6 +19,7 @@ import type { Launch } from "./launcher";
 /** What a quick fix or a lens of some folder's server asks for. */
 export interface ServerCommand {
   folder: string;
+  file: string;
   command: string;
   params: object;
 }
@@ -72,10 +73,11 @@ export class Client extends LanguageClient {
 }
 
 function routingTo(folder: WorkspaceFolder): Middleware {
-  function route(offered: Command | undefined): void {
+  function route(file: Uri, offered: Command | undefined): void {
     if (!offered) return;
     const routed: ServerCommand = {
       folder: folder.uri.toString(),
+      file: file.toString(),
       command: offered.command,
       params: offered.arguments?.[0] ?? {},
     };
@@ -86,13 +88,13 @@ function routingTo(folder: WorkspaceFolder): Middleware {
     async provideCodeActions(document, range, context, token, next) {
       const actions = await next(document, range, context, token);
       for (const action of actions ?? []) {
-        route(action instanceof CodeAction ? action.command : action);
+        route(document.uri, action instanceof CodeAction ? action.command : action);
       }
       return actions;
     },
     async provideCodeLenses(document, token, next) {
       const lenses = await next(document, token);
-      for (const lens of lenses ?? []) route(lens.command);
+      for (const lens of lenses ?? []) route(document.uri, lens.command);
       return lenses;
     },
   };

@@ -43,7 +43,10 @@ export class State {
       this.invalidate("session/pending", { sessionId: session.id });
     }
     for (const id of change.deletedSessions) this.drop(id);
-    for (const run of change.runs) this.runs.set(run.id, run);
+    for (const run of change.runs) {
+      this.runs.set(run.id, run);
+      this.invalidate("workflow/get", { runId: run.id });
+    }
     for (const id of change.deletedRuns) this.runs.delete(id);
     this.approvals = change.approvals ?? this.approvals;
 
@@ -116,7 +119,7 @@ export class State {
     return cached.get() as T | undefined;
   }
 
-  private invalidate<N extends Name>(name: N, params: Params<N>): void {
+  invalidate<N extends Name>(name: N, params: Params<N>): void {
     this.answers.get(JSON.stringify([name, params]))?.invalidate();
   }
 

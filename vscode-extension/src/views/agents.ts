@@ -15,6 +15,7 @@ import {
   isLive,
   LOOKS,
   lines,
+  lookOfRun,
   NEEDS_APPROVAL,
   progressOf,
   spend,
@@ -22,6 +23,9 @@ import {
   tokens,
 } from "../wording";
 import { iconOf, MOST_IN_A_LIST, type Row } from "./tree";
+
+/** Leaves room in a narrow side bar for what a working agent is doing. */
+const LONGEST_LIVE_LABEL = 24;
 
 export function agentRows(project: Project): Row[] {
   const { state } = project;
@@ -73,7 +77,7 @@ class AgentRows {
       expanded: session.status !== "settled",
       children: hasRows ? () => this.below(session) : undefined,
       item: {
-        label,
+        label: isLive(session) ? shortened(label) : label,
         iconPath: iconOf(look),
         description: dotted(standing, elapsed(session, session.wokenAt), spend(usage)),
         contextValue: ["session", ...flags.filter(Boolean)].join(" "),
@@ -90,9 +94,10 @@ class AgentRows {
     };
   }
 
-  private run(run: Run, parent: Session): Row {
-    const troubled = run.warning || (run.stopReason === "completed" && run.counts.failed > 0);
-    const look = troubled ? LOOKS["max-tokens"] : LOOKS[conditionOf(run)];
+  private run(brief: Run, parent: Session): Row {
+    const hasVerdict = brief.kind === "ralph" && brief.stopReason === "completed";
+    const run = (hasVerdict && this.state.answer("workflow/get", { runId: brief.id })) || brief;
+    const look = lookOfRun(run);
     const retry = run.status === "settled" && run.counts.failed > 0;
     return {
       key: run.id,
@@ -132,9 +137,21 @@ class AgentRows {
   }
 }
 
+function shortened(label: string): string {
+  const characters = [...label];
+  if (characters.length <= LONGEST_LIVE_LABEL) return label;
+  return `${characters
+    .slice(0, LONGEST_LIVE_LABEL - 1)
+    .join("")
+    .trimEnd()}…`;
+}
+
+/** Seconds do not tick, since each change to a row closes its tooltip and those of its children. */
 function elapsed(work: Session | Run, since: number | undefined): string | undefined {
-  const until = isLive(work) ? Date.now() / 1000 : work.updatedAt;
-  return since ? duration(until - since) : undefined;
+  if (!since) return undefined;
+  if (!isLive(work)) return duration(work.updatedAt - since);
+  const seconds = Date.now() / 1000 - since;
+  return seconds < 60 ? "<1m" : duration(seconds);
 }
 
 function budgetOf(budget: Allowance | undefined): string | undefined {

@@ -1,12 +1,12 @@
 // Notifications for what waits on the user: approvals, interrupted work and runs that ended.
 
 import { window } from "vscode";
-import { offer, type Remedies } from "../log";
+import { offer, type Remedies, report } from "../log";
 import type { Project } from "../project";
 import type { Projects } from "../projects";
 import type { Approval, Run } from "../protocol";
 import type { State } from "../server/state";
-import { answersTo, progressOf } from "../wording";
+import { answersTo, LOOKS, lookOfRun, progressOf } from "../wording";
 import type { Conversation } from "./conversation";
 
 export function raiseAlerts(projects: Projects, conversation: Conversation): void {
@@ -24,7 +24,7 @@ export function raiseAlerts(projects: Projects, conversation: Conversation): voi
 
       for (const run of state.runs.values()) {
         if (run.status === "running") running.add(run.id);
-        else if (running.delete(run.id)) announce(project, run);
+        else if (running.delete(run.id)) announce(project, run).catch(report);
       }
       for (const approval of state.approvals) {
         open.add(approval.id);
@@ -46,9 +46,10 @@ function offerToResume(project: Project, state: State): void {
   });
 }
 
-function announce(project: Project, run: Run): void {
-  if (run.status !== "settled" || run.stopReason === "cancelled") return;
-  const well = run.stopReason === "completed" && run.counts.failed === 0;
+async function announce(project: Project, { id, status, stopReason }: Run): Promise<void> {
+  if (status !== "settled" || stopReason === "cancelled") return;
+  const run = await project.request("workflow/get", { runId: id });
+  const well = lookOfRun(run).icon === LOOKS.completed.icon;
   void offer(
     well ? window.showInformationMessage : window.showWarningMessage,
     `${run.name}: ${progressOf(run)}. ${run.error ?? ""}`,

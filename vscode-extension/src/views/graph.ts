@@ -8,7 +8,7 @@ import type { Session, Team } from "../protocol";
 import { loadPage } from "./page";
 
 export function showGraph(extension: Uri, projects: Projects, project: Project, lead: Session) {
-  const panel = window.createWebviewPanel("cadre.graph", `Tasks: ${lead.label}`, ViewColumn.Active);
+  const panel = window.createWebviewPanel("cadre.graph", "Task Graph", ViewColumn.Active);
   loadPage(panel.webview, extension, "graph");
   let drawn: Team | undefined;
 

@@ -70,5 +70,6 @@ function stageOf(projects: Projects) {
   if (all.some(({ phase }) => phase === "failed")) return "failed";
   if (all.some(({ phase }) => phase === "starting")) return "starting";
   const own = all.find(({ state, isDemo }) => state && !isDemo);
-  return own?.state?.answer("workspace/describe", {})?.model ? "ready" : "needsModel";
+  const info = own?.state?.answer("workspace/describe", {});
+  return !info ? "starting" : info.model ? "ready" : "needsModel";
 }

@@ -32,7 +32,7 @@ function taskRow(project: Project, task: Task): Row {
     item: {
       label: task.subject,
       iconPath: iconOf(look),
-      description: dotted(task.id, task.owner, look.word),
+      description: dotted(task.owner, look.word, task.id),
       contextValue: `task ${task.status}`,
       tooltip: lines(
         `${task.id}: ${task.subject}`,

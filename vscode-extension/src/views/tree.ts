@@ -1,6 +1,7 @@
 // A tree view drawn from the current state. Only the rows that changed are sent to the window.
 
 import {
+  commands,
   type Disposable,
   EventEmitter,
   ThemeColor,
@@ -39,6 +40,7 @@ export class Tree implements TreeDataProvider<Node>, Disposable {
   private readonly changed = new EventEmitter<Node[] | undefined>();
   readonly onDidChangeTreeData = this.changed.event;
   private readonly top: Pick<Node, "id" | "shown" | "children">;
+  private readonly openers = new Map<string, Disposable>();
   private timer?: NodeJS.Timeout;
 
   constructor(id: string, projects: Projects, rowsOf: (project: Project) => Row[]) {
@@ -58,35 +60,48 @@ export class Tree implements TreeDataProvider<Node>, Disposable {
 
   getChildren(parent = this.top): Node[] {
     const rows = folded(parent.children?.() ?? []);
-    parent.shown = rows.map((row) => ({ ...row, id: `${parent.id}/${row.key}` }));
+    parent.shown = rows.map((row) => ({ ...row, id: idOf(parent, row) }));
     return parent.shown;
   }
 
   getTreeItem(node: Node): TreeItem {
     const { None, Collapsed, Expanded } = TreeItemCollapsibleState;
+    const { label, description } = node.item;
     return {
       ...node.item,
       id: node.id,
+      accessibilityInformation: { label: `${label ?? node.path}, ${description ?? ""}` },
       collapsibleState: !node.children ? None : node.expanded ? Expanded : Collapsed,
-      command: node.open ? { command: node.open, title: "Open", arguments: [node] } : undefined,
+      command: node.open ? { command: this.opener(node, node.open), title: "Open" } : undefined,
     };
   }
 
   dispose(): void {
     clearTimeout(this.timer);
     this.view.dispose();
+    for (const opener of this.openers.values()) opener.dispose();
+  }
+
+  /** A command of its own, since VS Code forgets arguments while it redraws, and loses the click. */
+  private opener({ id, project, sessionId, runId, path }: Node, command: string): string {
+    const name = `_${command} ${project.id}${id}`;
+    const open = () => commands.executeCommand(command, { project, sessionId, runId, path });
+    if (!this.openers.has(name)) this.openers.set(name, commands.registerCommand(name, open));
+    return name;
   }
 
   /** The rows below this one to draw again, or `undefined` if its list itself has changed. */
-  private compare({ shown, children }: typeof this.top): Node[] | undefined {
+  private compare(parent: typeof this.top): Node[] | undefined {
+    const { shown, children } = parent;
     if (!shown) return [];
     const rows = folded(children?.() ?? []);
-    if (rows.length !== shown.length || rows.some((row, at) => row.key !== shown[at]?.key)) return;
+    if (rows.length !== shown.length || rows.some((row, at) => idOf(parent, row) !== shown[at]?.id))
+      return;
 
     return shown.flatMap((node, at) => {
-      const before = appearance(node);
-      Object.assign(node, { children: undefined }, rows[at]);
-      return (before === appearance(node) && this.compare(node)) || [node];
+      const before = JSON.stringify(node.item);
+      Object.assign(node, rows[at]);
+      return (before === JSON.stringify(node.item) && this.compare(node)) || [node];
     });
   }
 }
@@ -95,8 +110,9 @@ export function iconOf({ icon, color }: Pick<Look, "icon" | "color">): ThemeIcon
   return new ThemeIcon(icon, color ? new ThemeColor(color) : undefined);
 }
 
-function appearance(row: Row): string {
-  return JSON.stringify([row.item, !row.children]);
+/** VS Code heeds `expanded` only for a new id, so a row that gains children gets one. */
+function idOf(parent: { id: string }, row: Row): string {
+  return `${parent.id}/${row.key}${row.children ? "+" : ""}`;
 }
 
 /** A change to a row sends all its children again, so long lists are cut. */

@@ -34,7 +34,7 @@ export function aside({ event }: Entry): HTMLElement | undefined {
   }
 }
 
-export function sessionLink(sessionId: string, label: string): HTMLElement {
+function sessionLink(sessionId: string, label: string): HTMLElement {
   return button("link", () => tell({ type: "openSession", sessionId }), label);
 }
 
@@ -60,7 +60,7 @@ function notice({ text, about, quote, stopReason }: NoticeEvent): HTMLElement {
   return element(
     "div.notice",
     from,
-    element("div.plain", text),
+    element("div.plain", about ? text.replace(` (${about})`, "") : text),
     !!quote && element("blockquote", markdown(quote), linkToWhole(quote)),
   );
 }

@@ -36,7 +36,7 @@ function card(task: Task, { x, y }: Point): HTMLElement {
     () => tell({ type: "edit", taskId: task.id }),
     icon(look.icon, look.color),
     element("span.subject", task.subject),
-    element("span.facts", dotted(task.id, task.owner, look.word)),
+    element("span.facts", dotted(task.owner, look.word, task.id)),
   );
   Object.assign(made.style, {
     left: `${x - CARD.width / 2}px`,

@@ -1,10 +1,9 @@
 // The top of the conversation: whose it is, how it stands, and what can be done about that.
 
-import type { Summary } from "../messages";
+import type { FromConversation, Summary } from "../messages";
 import type { Session } from "../protocol";
 import { type Action, actionsOn, conditionOf, doing, dotted, LOOKS, spend } from "../wording";
 import { button, element, fill, icon, whenChanged } from "./dom";
-import { sessionLink } from "./events";
 import { tell } from "./host";
 
 const ACTIONS: Record<Action, [title: string, icon: string]> = {
@@ -24,10 +23,10 @@ export class Header {
     fill(
       this.title,
       icon(look.icon, look.color),
-      parent && sessionLink(parent.id, parent.label),
-      parent && icon("chevron-right"),
-      element("h1", label),
-      ...actions.map(actionButton),
+      Object.assign(element("h1", label), { title: label }),
+      ...actions.map((action) => tool(...ACTIONS[action], { type: "act", action })),
+      parent &&
+        tool(`Go to ${parent.label}`, "arrow-up", { type: "openSession", sessionId: parent.id }),
     );
   });
 
@@ -50,8 +49,7 @@ function titleOf(session: Session, parent: Summary["parent"]) {
   };
 }
 
-function actionButton(action: Action): HTMLElement {
-  const [title, name] = ACTIONS[action];
-  const made = button("tool", () => tell({ type: "act", action }), icon(name));
+function tool(title: string, name: string, message: FromConversation): HTMLElement {
+  const made = button("tool", () => tell(message), icon(name));
   return Object.assign(made, { title, ariaLabel: title });
 }
