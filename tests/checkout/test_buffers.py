@@ -140,6 +140,9 @@ async def test_an_edit_is_not_repeated_when_the_editors_answer_leaves_it_in_doub
     assert "outcome unknown" in await ann.edit("a.py", "a5 = 5\n", "a5 = 5\nadded = 1\n")
     assert document.text.count("added") == 1
 
+    desk.editor.on_edit = lambda params: None
+    assert "did not take the edit" in await ann.edit("a.py", "a6 = 6", "a6 = 'ann'")
+
 
 @pytest.mark.sandbox
 async def test_a_save_is_faulted_only_for_what_it_brings(desk, machine):

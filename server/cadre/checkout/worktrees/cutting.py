@@ -26,13 +26,15 @@ _registering = threading.Lock()
 
 
 def require_commit(access: Access) -> None:
-    if not (access.git().top and access.program("git")):
-        problem = f"git, and {access.root} in a repository. Run `git init` and commit"
+    if not access.program("git"):
+        problem = "git, which is not installed. Install it"
+    elif not access.git().top:
+        problem = f"a git repository, and {access.root} is not in one. Run `git init` and commit"
     elif not Git(access).head():
         problem = "a commit to start from, and this repository has none. Make one"
     else:
         return
-    message = f"A worktree needs {problem}, or work without `isolation`."
+    message = f"A worktree needs {problem}, or work without a worktree."
     raise Refusal(Code.INVALID_STATE, message)
 
 
