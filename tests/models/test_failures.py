@@ -188,15 +188,13 @@ async def test_a_proxy_is_used_for_all_but_loopback(model, start, heard, monkeyp
         assert (await remote.ask(heard)).text == "By proxy."
 
 
-async def test_a_request_that_alone_keeps_failing_is_no_outage(model, start, heard, waits):
-    second_attempt = Gate(Fail(500, in_stream=True))
-    model.script("GO", Fail(500, then=second_attempt))
-    model.script("OTHER", "Fine.")
-    doomed = asyncio.ensure_future(error_of(await start("chat"), heard))
-    await second_attempt.reached()
+async def test_a_server_error_is_an_outage_only_when_many_share_it(model, start, heard, waits):
+    model.script("GO", Fail(500))
+    assert (await error_of(await start("chat"), heard)).fault == "rejected"
 
-    await (await start("chat", Said("OTHER"))).ask(heard)
-    second_attempt.open()
+    conversations = [await start("chat") for _ in range(4)]
+    errors = await asyncio.gather(*(error_of(each, heard) for each in conversations))
+    assert {error.fault for error in errors} == {"outage"}
 
-    assert (await doomed).fault == "rejected"
-    assert (await error_of(await start("chat"), heard)).fault == "outage"
+    await (await start("chat", Said("Something else."))).ask(heard)
+    assert (await error_of(await start("chat"), heard)).fault == "rejected"

@@ -38,6 +38,7 @@ UNTRUSTED = Cause(
 STRANGE = Cause("outage", "does not answer as a model server", "Check its `base_url` and `api`.")
 BUSY = Cause("outage", "is overloaded or limits your rate", LATER, (*PATIENT, 15, 30, 30, 30))
 BROKEN = Cause("outage", "failed", LATER, PATIENT)
+GATEWAY = Cause("outage", "is down behind its gateway", LATER, PATIENT)
 CUT = Cause("outage", "broke off its reply", LATER, PATIENT)
 STALLED = Cause("outage", "went silent", "If it is just slow, raise its `idle_timeout`.", (0.25, 1))
 WRONG_KEY = Cause("outage", "refused the key", "Put a valid key in {key}, then restart Cadre.")
@@ -46,7 +47,7 @@ NO_CREDIT = Cause("outage", "has no credit left for you", "Add credit, or choose
 OVERFLOW = Cause("overflow", "cannot fit the prompt in the model's window", SMALLER)
 UNKNOWN = Cause("rejected", "has no such model or path", "Check the model's name and `base_url`.")
 REJECTED = Cause("rejected", "refused the request", "Check the model, `effort` and `max_tokens`.")
-CHOKED = Cause("rejected", "serves others, but keeps failing on this request", "Reword it.")
+CHOKED = Cause("rejected", "keeps failing on this request", "Try again later, or reword it.")
 TOO_LONG = Cause("rejected", "sent a reply that is too long", "Set `max_tokens` to end it sooner.")
 
 # Statuses are used loosely, and errors inside a stream have none, so the body is asked first.
@@ -70,7 +71,9 @@ BY_STATUS = {
     413: OVERFLOW,
     429: BUSY,
     501: STRANGE,
+    502: GATEWAY,
     503: BUSY,
+    504: GATEWAY,
     529: BUSY,
 }
 

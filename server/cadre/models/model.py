@@ -1,6 +1,5 @@
 """One model, and the asking of it: attempts, retries and what they cost."""
 
-import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -24,6 +23,9 @@ from cadre.models.warming import Warming, cacheable_prefix
 if TYPE_CHECKING:
     from cadre.models.transport import Stream, Transport
 
+FAILING_IN_AN_OUTAGE = 4
+"""A server error that fewer requests share is taken for their own fault."""
+
 BODIES: dict[Api, type[Body]] = {
     "chat": ChatBody,
     "responses": ResponsesBody,
@@ -40,8 +42,8 @@ class Model:
         self.terms = terms
         self.transport = transport
         self.warming = Warming()
-        self.last_served = -math.inf
-        """When the latest request that succeeded was sent."""
+        self.failing = 0
+        """How many requests have met a server error since one last succeeded."""
 
     def conversation(
         self,
@@ -82,20 +84,19 @@ class _Conversation:
             detail = f"it would drop all but {self._model.context_window:,} tokens"
             raise Failure(OVERFLOW, detail).final(self._server)
 
-        retries, first_failure = Counter[Cause](), math.inf
+        retries = Counter[Cause]()
         while True:
             await self._honour_pause(listener)
             try:
-                sent = time.monotonic()
                 reply = await self._attempt(listener)
-                self._model.last_served = max(self._model.last_served, sent)
+                self._model.failing = 0
                 return reply
             except Failure as failure:
-                first_failure = min(first_failure, time.monotonic())
+                self._model.failing += failure.cause == BROKEN and not retries[BROKEN]
                 wait = failure.wait(retries[failure.cause])
                 retries[failure.cause] += 1
                 if wait is None:
-                    if failure.cause == BROKEN and self._model.last_served > first_failure:
+                    if failure.cause == BROKEN and self._model.failing < FAILING_IN_AN_OUTAGE:
                         failure.cause = CHOKED
                     raise failure.final(self._server) from None
                 listener.retrying(failure.describe(self._server))
