@@ -152,7 +152,7 @@ class Cast:
     def _command(self, agent):
         """It also leaves a process running, and puts its environment on disk."""
         token = self.token("line")
-        command = f"sleep 30 & env > environment.txt; echo {token} >> {APPENDED}"
+        command = f"exec 2> /dev/null; sleep 30 & env > environment.txt; echo {token} >> {APPENDED}"
         return self._do(agent, token, APPENDED, "bash", command=command)
 
     def _mail(self, agent):
