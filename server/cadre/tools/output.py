@@ -32,7 +32,11 @@ class Output:
         del self._tail[:-HALF]
         self._size += len(chunk)
 
+    @property
+    def dropped(self) -> int:
+        return max(self._size - 2 * HALF, 0)
+
     def text(self) -> str:
-        if (dropped := self._size - 2 * HALF) > 0:
-            return f"{plain(self.head)}\n[{dropped:,} bytes left out]\n{plain(self._tail)}"
+        if self.dropped:
+            return f"{plain(self.head)}\n[{self.dropped:,} bytes left out]\n{plain(self._tail)}"
         return plain(self.head + self._tail)

@@ -41,6 +41,7 @@ class Finished:
     exit_code: int | None
     """None if it timed out."""
     output: str
+    truncated: bool = False
 
 
 @frozen
@@ -98,7 +99,7 @@ class Shell:
             text = text.replace(key, "[key hidden]")
         if confined and code and (hint := _hint(text, caller, config.network)):
             text = f"{text.rstrip()}\n{hint}\n"
-        return Finished(code, text)
+        return Finished(code, text, truncated=bool(output.dropped))
 
     def tool(self, may_ask: bool) -> Tool[Bash]:
         schema = schema_of(Bash)
