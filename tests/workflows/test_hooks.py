@@ -174,16 +174,41 @@ async def test_cancelling_ends_the_script_its_commands_and_every_agent(machine, 
     assert (ended["stopReason"], ended["agentsFailed"]) == ("cancelled", 0)
 
 
-async def test_agents_that_a_script_leaves_behind_end_with_it(model, editor):
+async def test_a_script_that_leaves_agents_behind_fails_and_ends_them(model, editor):
     model.script("STRAY", stray := Gate())
     model.script("LAST", last := Gate())
-    id = await start(editor, 'agent("STRAY")\nawait agent("LAST")\nagent("too late")\n"over"')
+    id = await start(editor, 'stray = agent("STRAY")\nawait agent("LAST")\n"over"')
     await stray.reached()
     last.open()
 
-    assert (await result(editor, id))["value"] == "over"
+    assert (await result(editor, id))["error"].startswith("test, line 1: The script ended before")
     assert [a["stopReason"] for a in await agents_of(editor, id)] == ["cancelled", "completed"]
-    assert (await view(editor, id))["log"] == ["test ended without awaiting 2 call(s)."]
+
+
+async def test_scripts_work_as_a_python_programmer_would_write_them(editor):
+    script = """
+        await phase("look")
+        _result = _items = await agent("a")
+        await log("got", _result, 1)
+        try:
+            await parallel([read("missing.txt"), read("missing too.txt")])
+        except FileNotFoundError:
+            _result = "missing"
+        def optional(value, item=None, index=None):
+            return [value, item, index]
+        staged = await pipeline(["x"], lambda *all: all, optional, lambda v, own=7: [*v, own])
+        return [_result, staged]
+    """
+    id = await start(editor, script)
+    assert (await result(editor, id))["value"] == ["missing", [[["x", "x", 0], "x", 0, 7]]]
+    assert (await view(editor, id))["log"] == ["got re: a 1"]
+    assert (await finish(editor, "return None"))["value"] is None
+
+
+async def test_a_command_that_times_out_does_not_look_like_a_success(machine, editor):
+    machine.configure(sandbox="full-access")
+    ran = (await finish(editor, 'await run("sleep 600", timeout=0.05)'))["value"]
+    assert (ran["exit_code"], ran["timed_out"]) == (124, True)
 
 
 async def test_deleting_a_run_or_its_parent_removes_it_with_its_agents(model, editor):

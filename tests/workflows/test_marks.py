@@ -5,6 +5,7 @@ import ast
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cadre.workflows.marks import PRIVATE
 from cadre.workflows.script import Script
 
 STATEMENTS = [
@@ -18,6 +19,7 @@ STATEMENTS = [
     "return 1, *rest",
     "f'{read(\"é\")!r:>{n}}'",
     "agent",
+    "await log(await pipeline(xs,lambda*a:a,lambda v,item=1:v))",
     "await parallel(agent(p) for p in\\\n    ps)  # agent(1)",
     "\f\nlog(1) if x else log(2)",
 ]
@@ -26,7 +28,7 @@ STATEMENTS = [
 class Unmark(ast.NodeTransformer):
     def visit_Call(self, node):
         node = self.generic_visit(node)
-        if getattr(node.func, "id", "") in ("_at", "_from", "_result"):
+        if getattr(node.func, "id", "").startswith(PRIVATE):
             assert node.args[0].value == node.lineno
             return node.args[1]
         return node

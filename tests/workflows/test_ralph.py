@@ -102,8 +102,25 @@ async def test_a_handoff_that_is_too_long_is_refused_and_never_cut(model, editor
     shortened = [submit(status="continue", summary=text) for text in (fits + "x" * 1000, fits)]
     script_round(model, 1, *shortened)
     script_round(model, 2, submit(status="continue", summary=fits, evidence=fits))
-    ended = await result(editor, await start_loop(editor))
+    id = await start_loop(editor)
+    ended = await result(editor, id)
 
     assert fits in prompt_in_round(model, 2)
     assert ended["stopReason"] == "error" and "the limit is 16384" in ended["error"]
     assert ended["value"]["report"] == {"status": "continue", "summary": fits}
+
+    script_round(model, 2, submit(status="complete", summary="Short."))
+    assert (await resume(editor, id, retryFailed=True))["value"]["status"] == "complete"
+
+
+async def test_what_other_sessions_write_is_no_progress(model, editor):
+    model.default(more := submit(status="continue", summary="More."))
+    script_round(model, 3, held := Gate(more))
+    model.script("OTHER", write("theirs"), "Written.")
+    id = await start_loop(editor)
+    await held.reached()
+    await editor.ask("OTHER")
+    held.open()
+
+    value = (await result(editor, id))["value"]
+    assert (value["status"], value["rounds"]) == ("blocked", 5)

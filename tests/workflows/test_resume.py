@@ -87,8 +87,8 @@ async def test_one_failure_and_a_kill_redo_nothing_and_a_retry_redoes_only_it(
 
     answer_unevenly(model, 2)
     editor = await machine.editor()
-    with pytest.raises(Refused, match="interrupted, and can be resumed"):
-        await result(editor, id)
+    stopped = await result(editor, id)
+    assert stopped["stopReason"] == "error" and "can be resumed" in stopped["error"]
     assert len(model.requests) == 20
 
     ended = await resume(editor, id)
@@ -149,6 +149,29 @@ async def test_a_mended_script_keeps_unchanged_results_and_drops_the_old_scripts
     assert (ended["agentsStarted"], ended["agentsFailed"]) == (3, 0)
     assert set(asked(model).values()) == {1}
     assert {agent["status"] for agent in await agents_of(editor, id)} == {"settled"}
+
+
+async def test_checks_are_made_again_after_a_retried_agent_and_only_then(machine, model, editor):
+    machine.configure(sandbox="full-access")
+    model.script("WORK", Fail(400, then=call("write", file_path="new", content="x")), "done")
+    machine.write(".agents/workflows/work.py", 'await agent("WORK")')
+    script = """
+        await run("echo x >> before", idempotent=True)
+        await workflow("work")
+        await run("echo x >> unsafe")
+        checked = await run("echo x >> after; test -e new", idempotent=True)
+        return [checked["exit_code"], "new" in await changed()]
+    """
+    id = await start(editor, script)
+    assert (await result(editor, id))["value"] == [1, False]
+
+    for _ in range(2):
+        assert (await resume(editor, id, retryFailed=True))["value"] == [0, True]
+        assert [machine.read(name).count("x") for name in ("before", "unsafe", "after")] == [
+            1,
+            1,
+            2,
+        ]
 
 
 async def test_a_run_warns_early_stops_at_its_budget_and_goes_on_with_more(machine, model, editor):
@@ -265,7 +288,7 @@ async def test_a_command_cut_off_by_a_crash_is_repeated_only_when_that_is_asked(
 
     editor = await machine.editor()
     unsafe, safe = (await resume(editor, id))["value"]
-    assert (unsafe[0], safe) == (None, [0, ""]) and "outcome unknown" in unsafe[1]
+    assert (unsafe[0], safe) == (-1, [0, ""]) and "outcome unknown" in unsafe[1]
     assert [file.read_text().count("x") for file in files] == [1, 1, 2]
 
     assert (await resume(editor, id, retryFailed=True))["value"] == [[0, ""], [0, ""]]

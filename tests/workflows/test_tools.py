@@ -112,3 +112,12 @@ async def test_the_config_gives_a_model_ralph_which_says_what_was_verified(machi
     trusted, verified = model.seen("LEAD")[-1].results
     assert trusted.startswith("The loop ended complete, self-reported.")
     assert verified.startswith("The loop ended complete, verified.") and "Built." in verified
+
+
+async def test_an_agent_without_a_shell_gets_none_through_a_script(machine, model, editor):
+    machine.write(".agents/agents/tame.md", "---\ndisallowedTools: Bash\n---\nBe brief.")
+    model.script("LEAD", workflow('await run("touch made")'), "Done.")
+    await editor.ask("LEAD", agent="tame")
+
+    assert "no bash tool" in model.seen("LEAD")[-1].results[0]
+    assert not (machine.root / "made").exists()

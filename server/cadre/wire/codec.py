@@ -32,6 +32,8 @@ CONTAINERS: dict[Any, tuple[Callable[..., Hook], type, str]] = {
     list: (list_structure_factory, list, "a list"),
     dict: (mapping_structure_factory, dict, "an object"),
 }
+NULL = object()
+"""In a field, it is dumped as `null` where `None` would be left out."""
 
 dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -83,6 +85,8 @@ class Codec:
             return {key: self.dump(item) for key, item in value.items()}
         if isinstance(value, PLAIN):
             return value
+        if value is NULL:
+            return None
         return {
             key: item if isinstance(item, PLAIN) else self.dump(item)
             for name, key in self._keys(type(value)).items()

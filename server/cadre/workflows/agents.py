@@ -9,10 +9,12 @@ from cadre.agent.events import Outcome
 from cadre.agent.header import Header
 from cadre.delegation.gate import Delegation, Launch
 from cadre.errors import Code, Refusal
+from cadre.wire.codec import dumps
 from cadre.wire.text import one_line
 from cadre.workflows.hooks import AgentCall
 from cadre.workflows.journal import Entry, Journal, Result
 from cadre.workflows.parts import Parts
+from cadre.workflows.protocol import LONGEST_HANDOFF
 from cadre.workflows.runs import Record
 
 OUTAGE_SECONDS = 15
@@ -61,6 +63,9 @@ class Agents:
         self._note_cost(child)
         if outcome.stop_reason != "completed":
             return Result(failure=f"{child.label}: {outcome.error or outcome.stop_reason}")
+        if self._run.kind == "ralph" and (size := len(dumps(outcome.structured))) > LONGEST_HANDOFF:
+            problem = f"its handoff has {size} characters, and the limit is {LONGEST_HANDOFF}."
+            return Result(failure=f"{child.label}: {problem}")
         return Result(outcome.output if call.schema is None else outcome.structured)
 
     def _admit(self, call: AgentCall) -> Header:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 
 import anyio
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, evolve
 
 from cadre.agent.budgets import OutOfBudget
 from cadre.checkout.writers import Pause
@@ -20,11 +20,13 @@ from cadre.workflows.deliveries import Deliveries
 from cadre.workflows.hooks import (
     AgentCall,
     Awaited,
+    Effect,
     LogCall,
     PhaseCall,
     ProgressCall,
     WorkflowCall,
     fingerprint,
+    is_check,
     parse_call,
 )
 from cadre.workflows.interpreter import interpreting
@@ -34,7 +36,7 @@ from cadre.workflows.progress import Progress
 from cadre.workflows.runs import Ending, Record
 from cadre.workflows.script import Script, ScriptError
 from cadre.workflows.steps import Sent, Step
-from cadre.workflows.workspace import Workspace
+from cadre.workflows.workspace import Workspace, as_error
 
 MOST_CALLS = 50_000
 MOST_CHARACTERS = 256_000_000
@@ -54,17 +56,21 @@ class Frame:
     phase: str | None
     mark: int
     deliveries: Deliveries
+    latest_work: int
+    """The latest batch in which an agent ended, of those that the script has heard of."""
     occurrences: Counter[str] = Factory(Counter)
-    unanswered: int = 0
+    unanswered: dict[int, "Pending"] = Factory(dict)
 
 
-@frozen
+@define
 class Pending:
     frame: Frame
     sent: Sent
     call: Awaited
     key: str
     entry: Entry | None
+    latest_work: int
+    """Its frame's when the call was made. Its own agents count once it has ended."""
 
 
 class Execution:
@@ -96,9 +102,10 @@ class Execution:
         assert self._ending
         return self._ending
 
-    def _frame(self, script: Script, key: str, caller: Frame | None) -> Frame:
-        depth, phase = (caller.depth + 1, caller.phase) if caller else (0, None)
-        return Frame(script, key, depth, phase, self._run.mark, Deliveries(self._batch_numbers))
+    def _frame(self, script: Script, key: str, call: Pending | None) -> Frame:
+        depth, phase = (call.frame.depth + 1, call.frame.phase) if call else (0, None)
+        deliveries, latest_work = Deliveries(self._batch_numbers), call.latest_work if call else 0
+        return Frame(script, key, depth, phase, self._run.mark, deliveries, latest_work)
 
     async def _drive(self, frame: Frame, args: str) -> str:
         """The script's value, as JSON."""
@@ -114,7 +121,8 @@ class Execution:
                 if step.ending is not None:
                     return step.ending
                 answers = await frame.deliveries.take() if step.waiting else {}
-                frame.unanswered -= len(answers)
+                for id in answers:
+                    frame.latest_work = max(frame.latest_work, frame.unanswered.pop(id).latest_work)
                 step = await interpreter.resume(answers)
 
     def _take_in(self, frame: Frame, step: Step) -> None:
@@ -123,10 +131,9 @@ class Execution:
             made = [pending for sent in step.calls if (pending := self._accept(frame, sent))]
         except ScriptError as error:
             made, step.ending = [], error
-        frame.unanswered += len(made)
-        if isinstance(step.ending, str) and frame.unanswered:
-            name, left = frame.script.name, frame.unanswered
-            self._progress.say(f"{name} ended without awaiting {left} call(s).")
+        frame.unanswered.update((pending.sent.id, pending) for pending in made)
+        if isinstance(step.ending, str):
+            step.ending = _forgotten_await(frame) or step.ending
 
         for pending in () if step.ending else made:
             if pending.entry and pending.entry.batch:
@@ -161,13 +168,15 @@ class Execution:
             call = evolve(call, phase=call.phase or frame.phase)
         if entry and not entry.current:
             self._progress.keep(key)
-        return Pending(frame, sent, call, key, entry)
+        if entry and entry.batch and entry.batch < frame.latest_work and is_check(call):
+            entry = None  # After a retry or a mend, it predates the work that it is to check.
+        return Pending(frame, sent, call, key, entry, frame.latest_work)
 
     async def _perform(self, pending: Pending) -> None:
         frame, call, key, entry = pending.frame, pending.call, pending.key, pending.entry
         try:
             if isinstance(call, WorkflowCall):
-                await self._record(pending, await self._nest(frame, call, key))
+                await self._record(pending, await self._nest(pending, call))
             elif isinstance(call, AgentCall):
                 async with self._working_in(self._agent_slots):
                     await self._record(pending, await self._agents.answer(call, key, entry))
@@ -196,14 +205,15 @@ class Execution:
             if self._stall and not self._working:
                 self._end(self._stall)
 
-    async def _nest(self, caller: Frame, call: WorkflowCall, key: str) -> Result:
+    async def _nest(self, pending: Pending, call: WorkflowCall) -> Result:
+        caller, key = pending.frame, pending.key
         if caller.depth == MOST_NESTING:
             message = f"Workflows nest at most {MOST_NESTING} deep. Does one call itself?"
             raise Refusal(Code.LIMIT_EXCEEDED, message)
         async with self._nested_slots[caller.depth]:
             script = await anyio.to_thread.run_sync(self._parts.saved.script, call.name)
             args = dumps({} if call.args is None else call.args)
-            return Result(json.loads(await self._drive(self._frame(script, key, caller), args)))
+            return Result(json.loads(await self._drive(self._frame(script, key, pending), args)))
 
     async def _record(self, pending: Pending, result: Result) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()  # A child that a stop ended has not failed.
@@ -215,8 +225,12 @@ class Execution:
 
     def _deliver(self, pending: Pending, batch: int, result: Result) -> None:
         frame, answer = pending.frame, result.value
-        if result.failure and answer is None and not isinstance(pending.call, AgentCall):
-            answer = OSError(result.failure)
+        if isinstance(pending.call, AgentCall):
+            pending.latest_work = batch
+        elif isinstance(pending.call, WorkflowCall):
+            pending.latest_work = self._journal.last_agent_batch(pending.key)
+        elif result.failure and answer is None:
+            answer = as_error(result.failure)
         frame.mark = result.mark or frame.mark
         frame.deliveries.put(batch, pending.sent.id, answer)
 
@@ -241,6 +255,14 @@ class Execution:
     def _end(self, ending: Ending | Pause) -> None:
         self._ending = self._ending or ending
         self._tasks.cancel_scope.cancel()
+
+
+def _forgotten_await(frame: Frame) -> ScriptError | None:
+    for pending in frame.unanswered.values():
+        if isinstance(pending.call, Effect):
+            problem = f"The script ended before this {pending.sent.hook}() call did. Await it."
+            return ScriptError(frame.script, problem, pending.sent.line)
+    return None
 
 
 def _stalled(cause: OutOfBudget | Outage | Pause) -> Ending | Pause:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from typing import Annotated, TypeAlias
 
 from attrs import frozen
@@ -11,6 +12,9 @@ from cadre.tools.shell import LONGEST_TIMEOUT
 from cadre.wire.codec import snake
 from cadre.wire.fields import Json, Name, Positive, Text, Within
 from cadre.workflows.protocol import Command
+
+UNAWAITED = re.compile(r"<coroutine (external_future\(\d+\)|object \w+)>|<gather\(\d+\)>")
+"""How the sandbox prints a call. CPython adds an address, so a quoted traceback passes."""
 
 
 @frozen
@@ -23,6 +27,10 @@ class AgentCall:
     provider: Name | None = None
     agent: Name | None = None
     write_scopes: tuple[str, ...] = ()
+
+    def __attrs_post_init__(self) -> None:
+        if found := UNAWAITED.search(self.prompt):
+            raise ValueError(f"holds {found[0]}, a call that was not awaited")
 
 
 @frozen
@@ -73,6 +81,7 @@ class ProgressCall:
 
 WorkspaceCall: TypeAlias = GlobCall | ReadCall | RunCall | ChangedCall
 Awaited: TypeAlias = AgentCall | WorkflowCall | WorkspaceCall
+Effect: TypeAlias = AgentCall | WorkflowCall | RunCall
 Call: TypeAlias = Awaited | PhaseCall | LogCall | ProgressCall
 
 CALLS: dict[str, type[Call]] = {
@@ -96,8 +105,13 @@ def parse_call(hook: str, input: str) -> Call:
     except Refusal as refusal:
         raise Refusal(refusal.code, f"{hook}(): {refusal.message}") from None
     except (KeyError, ValueError, RecursionError):
-        raise Refusal(Code.INVALID_SCRIPT, "Only the hooks may call `_send`.") from None
+        raise Refusal(Code.INVALID_SCRIPT, "Only the hooks may call the server.") from None
     return call
+
+
+def is_check(call: Awaited) -> bool:
+    """It looks at what agents have done, and is safe to repeat."""
+    return isinstance(call, ChangedCall) or (isinstance(call, RunCall) and call.idempotent)
 
 
 def fingerprint(hook: str, call: Awaited) -> str:

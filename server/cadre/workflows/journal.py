@@ -70,6 +70,11 @@ class Journal:
     def last_batch(self) -> int:
         return self._value("max(batch)", "batch") or 0
 
+    def last_agent_batch(self, key: str) -> int:
+        """Among the agents of the nested script with this key."""
+        within = "hook = 'agent' AND key > ?2 AND key < ?2 || '~'"
+        return self._value("max(batch)", within, key) or 0
+
     def agents(self) -> int:
         return self._value("count(*)", "hook = 'agent' AND current") or 0
 
@@ -83,9 +88,9 @@ class Journal:
         rows = self._store.rows(sql + " AND batch IS NULL" * unfinished, self._run_id)
         return [row[0] for row in rows]
 
-    def _value(self, what: str, where: str) -> Json:
+    def _value(self, what: str, where: str, *params: object) -> Json:
         sql = f"SELECT {what} FROM journal WHERE run_id = ? AND {where}"
-        return self._store.value(sql, self._run_id)
+        return self._store.value(sql, self._run_id, *params)
 
     def _change(self, sql: str, *params: object) -> None:
         self._store.execute(sql, self._run_id, *params)

@@ -9,7 +9,7 @@ from cadre.errors import Code, Refusal
 from cadre.wire.fields import Json
 from cadre.wire.text import one_line
 from cadre.workflows.interpreter import check
-from cadre.workflows.protocol import Meta, StartRalph, StartWorkflow
+from cadre.workflows.protocol import LONGEST_HANDOFF, Meta, StartRalph, StartWorkflow
 from cadre.workflows.runs import Plan
 from cadre.workflows.saved import Saved
 from cadre.workflows.script import SCRIPTS, Script, ScriptError
@@ -39,7 +39,12 @@ def plan_ralph(params: StartRalph, limits: Limits) -> tuple[Meta, Plan]:
     _check_lowered("maxRounds", params.max_rounds, most, "max_ralph_rounds")
 
     rounds = params.max_rounds or most
-    args = {"objective": params.objective, "verify": params.verify, "max_rounds": rounds}
+    args = {
+        "objective": params.objective,
+        "verify": params.verify,
+        "max_rounds": rounds,
+        "longest_handoff": LONGEST_HANDOFF,
+    }
     script = (SCRIPTS / "ralph.py").read_text(encoding="utf-8")
     meta = Meta(one_line(params.objective), params.objective[:4000])
     return meta, Plan(script, _encoded(args))

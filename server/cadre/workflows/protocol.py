@@ -9,6 +9,7 @@ from cadre.models.messages import Usage
 from cadre.wire.fields import Json, Name, Positive, Within
 
 LONGEST_SCRIPT = 200_000
+LONGEST_HANDOFF = 16_384
 
 Kind: TypeAlias = Literal["workflow", "ralph"]
 RunStop: TypeAlias = Literal["completed", "error", "cancelled", "budget"]

@@ -57,6 +57,7 @@ class Record:
     created_at: float
     stop_reason: RunStop | None
     stalled: bool
+    by_model: bool
 
     @property
     def budgets(self) -> tuple[str, ...]:
@@ -133,6 +134,7 @@ class Runs:
             created_at=row["created_at"],
             stop_reason=row["stop_reason"],
             stalled=bool(row["stalled"]),
+            by_model=bool(row["origin"]),
         )
 
     def in_full(self, id: str) -> RunInFull:

@@ -27,7 +27,8 @@ from pydantic_monty import (
 
 from cadre.wire.codec import dumps
 from cadre.wire.fields import Json
-from cadre.workflows.script import HOOKS, SCRIPTS, Script, ScriptError
+from cadre.workflows.marks import HOOKS, PRIVATE
+from cadre.workflows.script import SCRIPTS, Script, ScriptError
 from cadre.workflows.steps import LONGEST_VALUE, Answers, Sent, Step
 
 SCRIPT_FRAME = "<python-input-1>"
@@ -46,6 +47,7 @@ ANSWERED_AT_ONCE = ("phase", "log", "progress")
 TOO_SLOW = f"TimeoutError: over {MOST_SECONDS} s of computing between hooks. Is a loop endless?"
 TOO_BIG = f"MemoryError: it needs over {MOST_MEGABYTES} MB of memory."
 NO_ACCESS = "A script has no files, network or environment of its own: use read, glob and run."
+FEW_MODULES = "A script has only a few modules, such as json, re, math, collections and itertools."
 
 
 class Sandbox:
@@ -86,7 +88,8 @@ class Sandbox:
     def start(self, args: str, first_line: str = "") -> Step:
         def begin() -> SyncSnapshot:
             prelude = (SCRIPTS / "prelude.py").read_text(encoding="utf-8")
-            self._session.feed_run(prelude, inputs={"_arguments": args})
+            prelude = re.sub(r"\b(?=_[A-Za-z])", PRIVATE, prelude)
+            self._session.feed_run(prelude, inputs={f"{PRIVATE}_arguments": args})
             return self._session.feed_start(first_line + self._code, print_callback=self._print)
 
         return self._take_step(begin)
@@ -126,10 +129,12 @@ class Sandbox:
                     break
                 case NameLookupSnapshot():
                     snapshot = snapshot.resume()
-                case FunctionSnapshot(function_name="_send", args=(int(line), "fail", str(text))):
+                case FunctionSnapshot(
+                    function_name="_cadre_send", args=(int(line), "fail", str(text))
+                ):
                     raise ScriptError(self._script, text, line)
                 case FunctionSnapshot(
-                    function_name="_send", args=(int(line), str(hook), str(text))
+                    function_name="_cadre_send", args=(int(line), str(hook), str(text))
                 ):
                     input = self._bounded(text, line)
                     step.calls.append(Sent(snapshot.call_id, line, str(hook), input))
@@ -169,6 +174,8 @@ class Sandbox:
             problem = f"SyntaxError: {problem}"
         elif problem.startswith("NameError"):
             problem = f"{problem}. The hooks are {', '.join(sorted(HOOKS))}."
+        elif problem.startswith("ModuleNotFoundError"):
+            problem = f"{problem}. {FEW_MODULES}"
         elif self._reached_out:
             problem = f"{problem}. {NO_ACCESS}"
 

@@ -3,20 +3,17 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
 
 from attrs import field, frozen
 
 from cadre.wire.text import one_line, printable
+from cadre.workflows.marks import PRIVATE, marks, unused_main
 
 SCRIPTS = Path(__file__).with_name("scripts")
 FILE_NAME = "<workflow>"
 LONGEST_PROBLEM = 2000
-HOOKS = frozenset(
-    ("agent", "parallel", "pipeline", "phase", "log", "glob", "read", "run", "changed", "workflow")
-)
 JAVASCRIPT = re.compile(r"^\s*(const|let|var|function|export)\s+\w|^\s*//|=>|===", re.MULTILINE)
 
 warnings.filterwarnings("ignore", module=FILE_NAME)  # Such as for "\d", which works as meant.
@@ -56,12 +53,16 @@ class Script:
         The sandbox gives no line for a timeout, and hands a function or a cycle over as a string.
         So loops and hook calls say where they are, and the value is checked before it leaves.
         """
-        source = self.text.encode()
+        tree, source = self._tree(), self.text.encode()
+        if main := unused_main(tree):
+            problem = "Nothing returns the value of `main`. End with `return await main()`."
+            raise ScriptError(self, problem, main.lineno)
+
         starts = [0, 0, *accumulate(len(line) + 1 for line in source.split(b"\n"))]
         insertions = []
-        for node, function, line in _marks(self._tree()):
+        for node, function, line in marks(tree):
             assert node.end_lineno and node.end_col_offset is not None
-            opening = f"{function}({line}, (".encode()
+            opening = f"{PRIVATE}{function}({line}, (".encode()
             insertions.append((starts[node.lineno] + node.col_offset, opening))
             insertions.append((starts[node.end_lineno] + node.end_col_offset, b"))"))
 
@@ -82,25 +83,3 @@ class Script:
         except (ValueError, RecursionError, MemoryError):
             problem = "SyntaxError: it is nested too deeply, or holds a NUL character."
             raise ScriptError(self, problem, None) from None
-
-
-def _marks(tree: ast.Module) -> Iterator[tuple[ast.expr, str, int]]:
-    """Each expression to wrap, an outer one before those in it, with the wrapper and the line."""
-    if tree.body and isinstance(last := tree.body[-1], ast.Expr):
-        yield last.value, "_result", last.lineno
-
-    waiting: list[tuple[ast.AST, bool]] = [(tree, True)]
-    while waiting:
-        node, at_top = waiting.pop()
-        match node:
-            case ast.Return(value=ast.expr() as value) if at_top:
-                yield value, "_result", node.lineno
-            case ast.While(test=value) | ast.For(iter=value) | ast.comprehension(iter=value):
-                yield value, "_at", value.lineno
-            case ast.Call(func=ast.Name(id=name) as value) if name in HOOKS:
-                yield value, "_from", node.lineno
-            case ast.FunctionDef() | ast.AsyncFunctionDef():
-                at_top = False
-            case ast.JoinedStr():  # Before Python 3.12, the positions inside it are not exact.
-                continue
-        waiting += [(child, at_top) for child in ast.iter_child_nodes(node)]

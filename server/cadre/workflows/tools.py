@@ -43,7 +43,8 @@ RALPH = (
 )
 MENDING = (
     "To go on, call workflow again now, with the same name and a mended script: calls with "
-    "unchanged inputs keep their results. Another name starts afresh."
+    "unchanged inputs keep their results, run and read too. To repeat one, change its input. "
+    "Another name starts afresh."
 )
 
 

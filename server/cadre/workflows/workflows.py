@@ -4,10 +4,12 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
+from attrs import evolve
 
 from cadre.agent.header import Header
 from cadre.agent.services import Services
 from cadre.checkout.checkout import Checkout
+from cadre.checkout.writers import Pause
 from cadre.delegation.activations import Activations
 from cadre.delegation.children import Children
 from cadre.delegation.gate import Gate
@@ -16,6 +18,7 @@ from cadre.errors import Code, Refusal
 from cadre.tools.search import Search
 from cadre.tools.shell import Shell
 from cadre.tools.tool import Tool
+from cadre.wire.codec import NULL
 from cadre.workflows.interpreter import check
 from cadre.workflows.parts import Parts
 from cadre.workflows.plans import check_script, check_total, plan_ralph, plan_workflow
@@ -106,10 +109,14 @@ class Workflows:
 
     async def wait(self, params: RunRef) -> WorkflowResult:
         """Waits for a run's result. Cancelling the request leaves the run working."""
-        run = await self._runner.wait(params.run_id)
+        try:
+            run = await self._runner.wait(params.run_id)
+        except Pause as pause:
+            interrupted = self._runs.in_full(params.run_id)
+            run = evolve(interrupted, stop_reason="error", error=str(pause).strip())
         return WorkflowResult(
             stop_reason=run.stop_reason or "cancelled",
-            value=run.value,
+            value=NULL if run.value is None and run.stop_reason == "completed" else run.value,
             error=run.error,
             agents_started=run.counts.started,
             agents_failed=run.counts.failed,

@@ -2,16 +2,21 @@
 
 from typing import assert_never
 
+from cadre.checkout.ledger import Ledger
 from cadre.checkout.writers import Pause
-from cadre.errors import Refusal
+from cadre.errors import Code, Refusal
 from cadre.tools.files import read_text
 from cadre.tools.tool import Caller, ToolError
+from cadre.wire.fields import Json
 from cadre.workflows.hooks import ChangedCall, GlobCall, ReadCall, RunCall, WorkspaceCall
 from cadre.workflows.journal import Entry, Journal, Result
 from cadre.workflows.parts import Parts
 from cadre.workflows.runs import Record
 
 UNKNOWN = "The command was interrupted, outcome unknown: it may have had some or all of its effect."
+NO_SHELL = "You have no bash tool, so your scripts cannot run commands either."
+MISSING = "Not found: "
+INTERRUPTED, TIMED_OUT = -1, 124
 
 
 class Workspace:
@@ -30,16 +35,30 @@ class Workspace:
                 case ReadCall(path):
                     return Result(await read_text(parts.checkout, path, caller))
                 case ChangedCall():
-                    mark, files = await parts.checkout.changed_since(mark)
-                    return Result(sorted(files), mark=mark)
+                    return await self._changed(mark)
+                case RunCall() if self._run.by_model and not parent.tool_filter.passes("bash"):
+                    return Result(failure=NO_SHELL)
                 case RunCall() if entry and not call.idempotent:
-                    return Result({"exit_code": None, "output": UNKNOWN}, failure=UNKNOWN)
+                    return Result(_ran(INTERRUPTED, UNKNOWN, interrupted=True), failure=UNKNOWN)
                 case RunCall():
                     return await self._command(call, key, caller)
                 case _:
                     assert_never(call)
         except (Refusal, ToolError) as error:
-            return Result(failure=str(error))
+            missing = isinstance(error, Refusal) and error.code == Code.NOT_FOUND
+            return Result(failure=MISSING * missing + str(error))
+
+    async def _changed(self, since: int) -> Result:
+        mark, files = await self._parts.checkout.changed_since(since)
+        if self._run.kind == "ralph":  # What other sessions write is no progress of the loop's.
+            rounds = set(self._journal.children())
+            own = {
+                change.file
+                for change in Ledger(self._parts.services.store).since(since)
+                if any(rounds.intersection(agent.path.split("/")) for agent in change.author.agents)
+            }
+            files = [file for file in files if file in own]
+        return Result(sorted(files), mark=mark)
 
     async def _command(self, call: RunCall, key: str, caller: Caller) -> Result:
         store = self._parts.services.store
@@ -52,4 +71,15 @@ class Workspace:
             async with store.transaction():
                 self._journal.forget(key)
             raise
-        return Result({"exit_code": finished.exit_code, "output": finished.output})
+        if finished.exit_code is None:
+            return Result(_ran(TIMED_OUT, finished.output, timed_out=True))
+        return Result(_ran(finished.exit_code, finished.output))
+
+
+def as_error(failure: str) -> OSError:
+    """What a script gets for a call that was refused."""
+    return FileNotFoundError(failure) if failure.startswith(MISSING) else OSError(failure)
+
+
+def _ran(code: int, output: str, timed_out: bool = False, interrupted: bool = False) -> Json:
+    return {"exit_code": code, "output": output, "timed_out": timed_out, "interrupted": interrupted}

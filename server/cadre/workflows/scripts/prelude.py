@@ -1,4 +1,7 @@
-"""Runs in the sandbox before each script. `_send(line, hook, json)` is its one way out."""
+"""Runs in the sandbox before each script. `_send(line, hook, json)` is its one way out.
+
+Names that start with `_` get a longer prefix when this is loaded, so a script may use them too.
+"""
 
 import asyncio as _asyncio
 import json as _json
@@ -40,6 +43,24 @@ def _from(line, hook):
 
 def _result(line, value):
     return _at(line, _encode)(value, "The script's value")
+
+
+def _dropped(line, value):
+    if _awaitable(value):
+        _at(line, _fail)("This call is never awaited. Put `await` before it.")
+
+
+async def _awaited(line, value):
+    """`log` and `phase` give nothing to await, but a script may await them."""
+    return await value if _awaitable(value) else value
+
+
+def _with_item(line, stage):
+    return lambda value, item: stage(value, item)
+
+
+def _with_index(line, stage):
+    return lambda value, item, index: stage(value, item, index)
 
 
 def _fail(problem):
@@ -105,13 +126,19 @@ def _hook(name, *positional):
 
 agent = _hook("agent", "prompt")
 phase = _hook("phase", "title")
-log = _hook("log", "text")
+_log = _hook("log", "text")
 glob = _hook("glob", "pattern")
 read = _hook("read", "path")
 run = _hook("run", "command")
 changed = _hook("changed")
 workflow = _hook("workflow", "name", "args")
 _progress = _hook("progress", "round", "value")
+
+
+def log(*values, **options):
+    if _len(values) > 1:
+        values = [" ".join([f"{value}" for value in values])]
+    _log(*values, **options)
 
 
 def _items(values, name):
@@ -157,12 +184,21 @@ async def _flow(item, index, stages):
 
 
 def _apply(stage, value, item, index):
-    """The sandbox shows no signatures, so the error says how many arguments a stage needs."""
     try:
         return stage(value)
     except TypeError as error:
-        if "() missing 1 required positional" in f"{error}":
-            return stage(value, item)
-        if "() missing 2 required positional" in f"{error}":
-            return stage(value, item, index)
-        raise
+        needed = _needs(stage) if "required positional" in f"{error}" else 1
+        if needed == 1:
+            raise
+    return stage(*[value, item, index][:needed])
+
+
+def _needs(stage):
+    """The sandbox shows no signatures, but a call without arguments says how many it lacks."""
+    try:
+        stage()
+    except TypeError as error:
+        for count in (2, 3):
+            if f"() missing {count} required positional" in f"{error}":
+                return count
+    return 1

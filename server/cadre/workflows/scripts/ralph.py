@@ -2,7 +2,7 @@
 
 import json
 
-LONGEST_HANDOFF = 16_384
+LONGEST_HANDOFF = args["longest_handoff"]
 MOST_IDLE_ROUNDS = 5
 VERIFY_OUTPUT = 6000
 
@@ -52,7 +52,7 @@ async def objection_to_completion():
     await changed()  # What the check itself writes is no progress.
     if checked["exit_code"] == 0:
         return None
-    ending = "timed out" if checked["exit_code"] is None else f"exited {checked['exit_code']}"
+    ending = "timed out" if checked["timed_out"] else f"exited {checked['exit_code']}"
     log(f"Not complete: the verify command {ending}.")
     return (
         f"That round said `complete`, but the command {ending}. Its output ended:\n"
@@ -62,16 +62,10 @@ async def objection_to_completion():
 
 handoff, objection, idle = None, None, 0
 for number in range(1, most + 1):
-    _progress(number, outcome("continue", number - 1, handoff))
+    _cadre_progress(number, outcome("continue", number - 1, handoff))
     report = await agent(prompt(number, handoff, objection), label=f"Round {number}", schema=REPORT)
     if report is None:
         raise RuntimeError(f"Round {number} failed. Resume with `retryFailed` to try it again.")
-    size = len(json.dumps(report, ensure_ascii=False, separators=(",", ":")))
-    if size > LONGEST_HANDOFF:
-        raise RuntimeError(
-            f"The handoff of round {number} has {size} characters, and the limit is "
-            f"{LONGEST_HANDOFF}. Its work is in the workspace: start a new loop to go on."
-        )
 
     handoff, objection = report, None
     log(f"Round {number}, {report['status']}: {report['summary']}")
