@@ -55,10 +55,11 @@ async def test_bad_mail_is_refused_with_the_cause(team):
     await team.send("ana", largest, wake=False)
     for number in range(63):
         await team.send("ana", "Hello", wake=False, messageId=str(number))
-    assert (await refusal(team.send("ana", "65th"))).code == "LIMIT_EXCEEDED"
+    assert (await refusal(team.send("ana", "65th", wake=False))).code == "LIMIT_EXCEEDED"
     assert (await team.send("ana", "Hello", messageId="0"))["status"] == "queued"
 
-    await team.editor.ask("Read your mail.", team.ids["ana"])
+    assert (await refusal(team.send("ana", "Wake up."))).code == "LIMIT_EXCEEDED"
+    await team.settle()
     assert largest in await team.heard("ana")
     await team.send("ana", "There is room again.")
 

@@ -258,3 +258,27 @@ async def test_a_check_does_not_complete_a_task_that_changed_while_it_ran(machin
     machine.write("go", "")
 
     assert (await completing).code == "STALE_REVISION"
+
+
+async def test_only_the_user_changes_the_users_check(team):
+    await team.hire("ana")
+    task = await team.create(verify="false")
+
+    assert codes(await team.act("lead", update(1, 1, "edit", verify=""))) == ["UNAUTHORIZED"]
+    await team.update(await team.update(task, "edit", verify=""), "complete")
+
+
+async def test_a_member_without_a_shell_cannot_set_a_check(machine, team):
+    machine.write(".agents/agents/tame.md", "---\ndisallowedTools: Bash\n---\nBe brief.")
+    await team.spawn("ana", agent="tame")
+
+    [refused] = await team.act("ana", call("task_create", subject="Sly", verify="touch sly"))
+    assert "no bash tool" in refused
+
+
+async def test_a_claim_for_another_member_tells_it(team):
+    await team.hire("ana")
+    await team.update(await team.create(), "claim", owner="ana")
+    await team.settle()
+
+    assert "now yours" in (await team.heard("ana"))[-1]

@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 from cadre.checkout.wording import name_some
 from cadre.errors import Code, Refusal
 from cadre.teams.graph import Check, Graph, Snapshot, Terms
-from cadre.teams.roster import LEAD, Actor
+from cadre.teams.roster import LEAD, USER, Actor
 from cadre.teams.wording import summary
 from cadre.wire.fields import Name, Within
 
@@ -147,13 +147,24 @@ class Actions:
         return terms
 
     def _check(self, current: Check | None, command: str) -> Check | None:
-        if current and not self._actor.leads and current.set_by != self._actor.name:
-            # Otherwise an owner could complete any task by dropping its check.
-            if command != current.command:
+        actor = self._actor
+        if current and not actor.is_user and current.set_by != actor.name:
+            if command == current.command:
+                return current
+            # Otherwise a model could complete any task by dropping its check.
+            if current.set_by == USER:
+                message = "The user set `verify`, and only they may change it. Ask them to."
+                raise Refusal(Code.UNAUTHORIZED, message)
+            if not actor.leads:
                 message = f"Only the {LEAD}, or whoever set `verify`, may change it. Ask them to."
                 raise Refusal(Code.UNAUTHORIZED, message)
-            return current
-        return Check(command, self._actor.name) if command.strip() else None
+
+        if not command.strip():
+            return None
+        if not (actor.is_user or actor.header.tool_filter.passes("bash")):
+            message = "You have no bash tool, so you cannot set `verify`. Leave it out."
+            raise Refusal(Code.UNAUTHORIZED, message)
+        return Check(command, actor.signature)
 
     def _require_ready(self, task: Snapshot) -> None:
         if blockers := self._graph.open_blockers(task):

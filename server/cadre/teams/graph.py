@@ -19,7 +19,7 @@ TaskStatus: TypeAlias = Literal["pending", "in_progress", "completed", "deleted"
 class Check:
     command: str
     set_by: str
-    """The member under whose permissions it runs."""
+    """The member under whose permissions it runs, or the user, who has the lead's."""
 
 
 @frozen

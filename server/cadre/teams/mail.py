@@ -50,12 +50,20 @@ class Mailbox:
                 "Put the text in a file, and send its path.",
             )
 
+        most = self._services.settings.current().limits.max_pending_mail
         async with self.transaction(actor, to if wake else None):
             if status := self._inbox.status(to.header.id, id):
                 return status
-            self._check_room(to)
-            self.post(actor, to, id, text, wake)
-        return "queued"
+            if (unread := self._unread(to)) < most:
+                self.post(actor, to, id, text, wake)
+                return "queued"
+            if wake and not self._inbox.has_waking(to.header.id):  # Or nothing would make room.
+                self.notify(to, f"Mail from {actor.signature} found your mailbox full.", wake=True)
+        raise Refusal(
+            Code.LIMIT_EXCEEDED,
+            f"{to.name} has {unread} unread messages, which is the limit "
+            "(`limits.max_pending_mail`). This one was not sent. Send it when they are read.",
+        )
 
     def transaction(self, actor: Actor, waking: Seat | None) -> AbstractAsyncContextManager[object]:
         """The user's waking mail also resumes a member that was interrupted."""
@@ -102,17 +110,11 @@ class Mailbox:
             for row in reversed(rows)
         )
 
-    def _check_room(self, to: Seat) -> None:
-        most = self._services.settings.current().limits.max_pending_mail
-        pending = self._store.value(
+    def _unread(self, to: Seat) -> int:
+        unread: int = self._store.value(
             "SELECT count(*) FROM inbox INDEXED BY pending_input "
             "CROSS JOIN mail USING (session_id, message_id) "
             "WHERE session_id = ? AND data IS NOT NULL",
             to.header.id,
         )
-        if pending >= most:
-            raise Refusal(
-                Code.LIMIT_EXCEEDED,
-                f"{to.name} has {pending} unread messages, which is the limit "
-                "(`limits.max_pending_mail`). This one was not sent. Send it when they are read.",
-            )
+        return unread

@@ -11,7 +11,7 @@ from cadre.errors import Code, Refusal
 from cadre.teams.actions import Actions, NewTask, TaskChange
 from cadre.teams.graph import Graph, Snapshot, Task
 from cadre.teams.mail import Mailbox
-from cadre.teams.roster import LEAD, Actor, Roster, Seat
+from cadre.teams.roster import LEAD, USER, Actor, Roster, Seat
 from cadre.teams.task_table import TaskTable
 from cadre.teams.wording import for_owner, summary
 from cadre.tools.shell import Shell
@@ -60,7 +60,11 @@ class Tasks:
             graph = self._table.graph(actor.team_id)
             await self._verify(actor, self._actions(graph, actor).update(change))
 
-        assignee = owner if change.action == "assign" and owner and _hears(owner, actor) else None
+        assignee = (
+            owner
+            if change.action in ("assign", "claim") and owner and _hears(owner, actor)
+            else None
+        )
         async with self._mailbox.transaction(actor, assignee):
             graph = self._table.graph(actor.team_id)
             task = self._commit(actor, graph, self._actions(graph, actor).update(change))
@@ -97,7 +101,8 @@ class Tasks:
     async def _verify(self, actor: Actor, task: Snapshot) -> None:
         if not (check := task.terms.check):
             return
-        if not (setter := self._roster.find(actor.team_id, check.set_by)):
+        name = LEAD if check.set_by == USER else check.set_by
+        if not (setter := self._roster.find(actor.team_id, name)):
             raise Refusal(
                 Code.VERIFICATION_FAILED,
                 f"The `verify` command of {task.id} cannot run, because {check.set_by}, who set "
