@@ -97,6 +97,14 @@ def test_other_products_tools_become_ours_and_none_is_not_all(define, tools, all
         ("tools: ['*']\ndisallowedTools: [Write, Edit]", "write edit", "read-only"),
         ("tools:\n  bash: false\n  read: true", "bash", None),
         ("permissionMode: plan", "", "read-only"),
+        ("permission: {edit: deny, bash: deny}", "write edit bash", "read-only"),
+        ("permission:\n  edit: allow\n  bash:\n    'git push': deny", "bash", None),
+        (
+            "disallowedTools: Task",
+            "subagent subagent_fork send_message list_agents interrupt_agent wait "
+            "workflow ralph spawn_teammate",
+            None,
+        ),
     ],
 )
 def test_a_file_can_take_away_and_cannot_add(define, front_matter, denied, sandbox):

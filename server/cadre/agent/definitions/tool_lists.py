@@ -4,7 +4,7 @@ import re
 
 from attrs import frozen
 
-from cadre.agent.definitions.tool_names import EVERYTHING, translate
+from cadre.agent.definitions.tool_names import DELEGATION, EVERYTHING, STARTING_AGENTS, translate
 from cadre.agent.front_matter import Field, FrontMatter
 from cadre.agent.header import ToolFilter
 from cadre.tools.setup_files import Broken, Problem
@@ -47,9 +47,14 @@ def choose_tools(matter: FrontMatter) -> ToolChoice:
         if any(entry.has_rule for entry in entries):
             message = "Cadre has no rules in brackets, so it takes the whole tool away."
             problems.append(Problem(denying.line, message, is_error=False))
+    if permissions := matter.get("permission"):
+        denied += _entries(permissions, _denied_by(permissions))
 
     allow = None if allowed is None or EVERYTHING in _ours(allowed) else _ours(allowed)
-    tools = ToolFilter(allow, _ours(denied))
+    deny = _ours(denied)
+    if set(DELEGATION.split()) <= set(deny):
+        deny += tuple(STARTING_AGENTS.split())
+    tools = ToolFilter(allow, deny)
     return ToolChoice(tools, _is_read_only(tools, allowed or []), tuple(problems))
 
 
@@ -59,6 +64,17 @@ def _entries(field: Field, value: Json) -> list[Entry]:
         raise Broken(field.line, f"`{field.key}` must list names, as in `{field.key}: Read, Grep`.")
     found = ENTRY.findall(",".join(items))
     return [Entry(name, bool(rule), translate(name.strip("\"'`"))) for name, rule in found]
+
+
+def _denied_by(permissions: Field) -> list[str]:
+    """OpenCode's `permission`: a verdict for all tools, for each, or for each of its patterns."""
+    value = permissions.value()
+    by_tool = value if isinstance(value, dict) else {EVERYTHING: value}
+    return [
+        name
+        for name, verdict in by_tool.items()
+        if "deny" in (verdict.values() if isinstance(verdict, dict) else [verdict])
+    ]
 
 
 def _ours(entries: list[Entry]) -> tuple[str, ...]:

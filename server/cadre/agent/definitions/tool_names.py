@@ -6,7 +6,9 @@ from cadre.tools.mcp.names import prefix, tool_name
 
 EVERYTHING = "*"
 DELEGATION = "subagent subagent_fork send_message list_agents interrupt_agent wait"
-OWN = f"{DELEGATION} workflow ralph spawn_teammate task_create task_update task_list"
+STARTING_AGENTS = "workflow ralph spawn_teammate"
+"""They go too when a file takes delegation away."""
+OWN = f"{DELEGATION} {STARTING_AGENTS} task_create task_update task_list"
 
 SPELLINGS = {
     EVERYTHING: "* all alltools",
