@@ -205,10 +205,11 @@ async def test_scripts_work_as_a_python_programmer_would_write_them(editor):
     assert (await finish(editor, "return None"))["value"] is None
 
 
-async def test_a_command_that_times_out_does_not_look_like_a_success(machine, editor):
+async def test_a_script_is_told_of_a_timeout_and_of_cut_output(machine, editor):
     machine.configure(sandbox="full-access")
     ran = (await finish(editor, 'await run("sleep 600", timeout=0.05)'))["value"]
-    assert (ran["exit_code"], ran["timed_out"]) == (124, True)
+    assert (ran["exit_code"], ran["timed_out"], ran["truncated"]) == (124, True, False)
+    assert (await finish(editor, '(await run("seq 200000"))["truncated"]'))["value"]
 
 
 async def test_deleting_a_run_or_its_parent_removes_it_with_its_agents(model, editor):

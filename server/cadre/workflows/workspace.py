@@ -6,6 +6,7 @@ from cadre.checkout.ledger import Ledger
 from cadre.checkout.writers import Pause
 from cadre.errors import Code, Refusal
 from cadre.tools.files import read_text
+from cadre.tools.shell import Finished
 from cadre.tools.tool import Caller, ToolError
 from cadre.wire.fields import Json
 from cadre.workflows.hooks import ChangedCall, GlobCall, ReadCall, RunCall, WorkspaceCall
@@ -39,7 +40,9 @@ class Workspace:
                 case RunCall() if self._run.by_model and not parent.tool_filter.passes("bash"):
                     return Result(failure=NO_SHELL)
                 case RunCall() if entry and not call.idempotent:
-                    return Result(_ran(INTERRUPTED, UNKNOWN, interrupted=True), failure=UNKNOWN)
+                    return Result(
+                        _ran(Finished(INTERRUPTED, UNKNOWN), interrupted=True), failure=UNKNOWN
+                    )
                 case RunCall():
                     return await self._command(call, key, caller)
                 case _:
@@ -71,9 +74,7 @@ class Workspace:
             async with store.transaction():
                 self._journal.forget(key)
             raise
-        if finished.exit_code is None:
-            return Result(_ran(TIMED_OUT, finished.output, timed_out=True))
-        return Result(_ran(finished.exit_code, finished.output))
+        return Result(_ran(finished))
 
 
 def as_error(failure: str) -> OSError:
@@ -81,5 +82,13 @@ def as_error(failure: str) -> OSError:
     return FileNotFoundError(failure) if failure.startswith(MISSING) else OSError(failure)
 
 
-def _ran(code: int, output: str, timed_out: bool = False, interrupted: bool = False) -> Json:
-    return {"exit_code": code, "output": output, "timed_out": timed_out, "interrupted": interrupted}
+def _ran(finished: Finished, interrupted: bool = False) -> Json:
+    """The code is never None, which `if result["exit_code"]` would take for a success."""
+    timed_out = finished.exit_code is None
+    return {
+        "exit_code": TIMED_OUT if timed_out else finished.exit_code,
+        "output": finished.output,
+        "timed_out": timed_out,
+        "interrupted": interrupted,
+        "truncated": finished.truncated,
+    }
