@@ -63,10 +63,10 @@ async def until_painted(window, place, click):
     return await place.evaluate(FIRST_CHANGE) - await window.page.evaluate("clickedAt")
 
 
-async def busiest_second(place):
+async def updates_a_second(place):
     times = await place.evaluate("() => changes")
     frames = [time for before, time in pairwise([0, *times]) if time - before > 20]
-    return max(sum(start <= time < start + 1000 for time in frames) for start in frames)
+    return 1000 * (len(frames) - 1) / (frames[-1] - frames[0])
 
 
 async def transcript(window):
@@ -85,7 +85,7 @@ async def transcript(window):
     await expect(draft).to_contain_text("word")
     await draft.evaluate(NOTE_CHANGES)
     await asyncio.sleep(3)
-    report("updates of streaming text in the busiest second", await busiest_second(draft), "")
+    report("updates of streaming text a second", await updates_a_second(draft), "")
     await window.press(window.conversation, "Stop")
 
 
@@ -107,7 +107,7 @@ async def children(window):
     gaps = [b - a for a, b in pairwise(await window.page.evaluate("frameTimes"))]
     report(f"time between frames while {CHILDREN:,} children run, median", statistics.median(gaps))
     report("  99th percentile", percentile(gaps, 99))
-    report("updates of the Agents view in the busiest second", await busiest_second(rows), "")
+    report("updates of the Agents view a second", await updates_a_second(rows), "")
 
 
 async def main():
@@ -119,6 +119,7 @@ async def main():
             await window.status.click()
             await transcript(window)
             await children(window)
+        await asyncio.sleep(0.5)  # The model's connections end after the server does.
 
 
 if __name__ == "__main__":

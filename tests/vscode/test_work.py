@@ -167,9 +167,6 @@ async def test_a_continuable_fork_works_in_a_worktree_until_its_changes_are_appl
     machine, model, vscode
 ):
     machine.write("prices.py", PRICES)
-    machine.git("init")
-    machine.git("add", ".")
-    machine.git("commit", "-m", "Start")
     model.script("Remember", "I will.")
     model.script("Waive the fee", edit("fee = 2", "fee = 0"), "Waived.")
     model.script("And then?", "Nothing more.")
@@ -190,7 +187,12 @@ async def test_a_continuable_fork_works_in_a_worktree_until_its_changes_are_appl
             await window.press(window.box, option)
             await expect(window.box).to_contain_text(shown)
         await window.page.keyboard.press("Enter")
+        await expect(window.toast("git")).to_be_visible()
 
+        for command in (["init"], ["add", "."], ["commit", "-m", "Start"]):
+            machine.git(*command)
+        await window.asked("Delegate a Task")
+        await window.page.keyboard.press("Enter")
         await expect(window.conversation.locator(".entries")).to_contain_text("Waived.")
         await window.say("And then?")
         await expect(window.conversation.locator(".entries")).to_contain_text("Nothing more.")

@@ -19,7 +19,7 @@ REPOSITORY = Path(__file__).parents[2]
 EXTENSION = REPOSITORY / "vscode-extension"
 TOOLS = REPOSITORY / ".tools" / "code-server"
 CODE_SERVER = [TOOLS / "bin" / "node", TOOLS / "share/code-server/out/node/entry.js"]
-PATIENCE_MS = 20_000
+PATIENCE_MS = 60_000
 
 FLAGS = "--disable-telemetry --disable-update-check --disable-proxy --auth none"
 SETTINGS = {

@@ -27,6 +27,7 @@ export class Project {
   state?: State;
   private client?: Promise<Client>;
   private launched?: string;
+  private stopped = false;
   private crashes: number[] = [];
   private readonly output = new EventEmitter<Output>();
   readonly onOutput = this.output.event;
@@ -74,7 +75,9 @@ export class Project {
     });
   }
 
+  /** For good: a notification or a tab that is still open cannot start it again. */
   async stop(): Promise<void> {
+    this.stopped = true;
     const client = this.client;
     this.client = undefined;
     await end(client);
@@ -92,6 +95,7 @@ export class Project {
 
   private async connect(previous: Promise<Client> | undefined): Promise<Client> {
     await end(previous);
+    if (this.stopped) throw new Failure(`${this.folder.name} is no longer open.`);
     this.enter("starting");
     const launch = await this.launch();
     this.launched = JSON.stringify(launch);

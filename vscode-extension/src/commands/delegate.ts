@@ -2,7 +2,7 @@
 
 import { posix } from "node:path";
 import { type QuickInputButton, ThemeIcon, type Uri, window } from "vscode";
-import { Failure } from "../log";
+import { Failure, report } from "../log";
 import type { Project, Target } from "../project";
 import type { Delegation, Session, WorkspaceInfo } from "../protocol";
 import { dotted, inert } from "../wording";
@@ -20,6 +20,8 @@ interface Option extends QuickInputButton {
 const LONGEST_QUOTE = 8000;
 
 export function delegateCommands({ projects, targets, conversation }: Parts): Commands {
+  const ready = (target?: Target) => targets.ready(target, { orExternal: true });
+
   async function delegate(project: Project, start: Partial<Draft>, context = "") {
     const info = await project.request("workspace/describe", {});
     const open = conversation.target?.project === project ? conversation.target : undefined;
@@ -27,26 +29,28 @@ export function delegateCommands({ projects, targets, conversation }: Parts): Co
     const forkable = chat && !project.state?.isWrapper(chat) ? chat : undefined;
 
     const options = optionsOf(info, forkable, start.parentId);
-    const { continuable, ...request } = await compose({ prompt: "", ...start }, options);
-    const params = { ...request, label: request.prompt, prompt: request.prompt + context };
-    const sessionId = continuable
-      ? (await project.request("subagent/startContinuable", params)).childId
-      : (await project.request("subagent/startJob", params)).jobId;
+    let draft: Draft = { prompt: "", ...start };
+    let sessionId: string | undefined;
+    // After a refusal the box opens again, so the prompt is not lost.
+    while (!sessionId) {
+      draft = await compose(draft, options);
+      sessionId = await launch(project, draft, context).catch((error) => void report(error));
+    }
     await conversation.open({ project, sessionId }, false);
   }
 
   async function placeOf(file: Uri): Promise<[Project, (file: Uri) => string]> {
     const project = projects.holding(file);
     if (!project) throw new Failure("That file is outside the folders of this workspace.");
-    await targets.ready({ project });
+    await ready({ project });
     return [project, ({ path }) => posix.relative(project.folder.uri.path, path) || "."];
   }
 
   return {
-    delegate: async (target?: Target) => delegate(await targets.ready(target), {}),
+    delegate: async (target?: Target) => delegate(await ready(target), {}),
 
     delegateUnder: async (target: Target) =>
-      delegate(await targets.ready(target), { parentId: target.sessionId }),
+      delegate(await ready(target), { parentId: target.sessionId }),
 
     async delegateSelection() {
       const { document, selection } = given(window.activeTextEditor);
@@ -66,6 +70,13 @@ export function delegateCommands({ projects, targets, conversation }: Parts): Co
       await delegate(project, { writeScopes: paths }, `\n\nThis is about ${paths.join(", ")}.`);
     },
   };
+}
+
+async function launch(project: Project, { continuable, ...request }: Draft, context: string) {
+  const params = { ...request, label: request.prompt, prompt: request.prompt + context };
+  return continuable
+    ? (await project.request("subagent/startContinuable", params)).childId
+    : (await project.request("subagent/startJob", params)).jobId;
 }
 
 function optionsOf(info: WorkspaceInfo, chat?: Session, parentId?: string): Option[] {

@@ -41,10 +41,11 @@ export class Targets {
     });
   }
 
-  /** A project that has a model to work with. */
-  async ready(target?: Target): Promise<Project> {
+  /** A project that has a model to work with or, if that will do, an external agent. */
+  async ready(target?: Target, { orExternal = false } = {}): Promise<Project> {
     const project = await this.project(target);
-    if (!(await project.request("workspace/describe", {})).model) {
+    const { model, providers } = await project.request("workspace/describe", {});
+    if (!model && !(orExternal && providers.some(({ external }) => external))) {
       given(await commands.executeCommand("cadre.chooseModel"));
     }
     return project;

@@ -106,7 +106,7 @@ export class Conversation implements WebviewViewProvider {
       this.follow().catch(report);
     } else if (sessionId && state && state !== this.following?.state) {
       this.follow().catch(report);
-    } else if (state) {
+    } else {
       this.summarise();
     }
   }

@@ -9,7 +9,16 @@ import { tell } from "./host";
 type Arguments = Record<string, unknown>;
 
 /** The first of these that a call has says most about it. */
-const TELLING = ["file_path", "command", "pattern", "description", "subject", "name", "to"];
+const TELLING = [
+  "file_path",
+  "command",
+  "pattern",
+  "description",
+  "subject",
+  "name",
+  "to",
+  "action",
+];
 const DIFF_PATIENCE_MS = 200;
 
 export class CallView {
@@ -87,5 +96,5 @@ function diff(before: string, after: string): HTMLElement {
     const text = sign + value.replace(/\n$/, "").replaceAll("\n", `\n${sign}`);
     return element(added ? "ins" : removed ? "del" : "span", text);
   });
-  return element("pre.diff", ...blocks);
+  return element("pre.diff", element("div", ...blocks));
 }

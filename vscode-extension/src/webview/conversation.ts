@@ -34,7 +34,7 @@ function approvalCard(approval: Approval): HTMLElement {
     element(
       "div.from",
       icon(NEEDS_APPROVAL.icon, NEEDS_APPROVAL.color),
-      `${approval.label} ${wish} this outside the sandbox`,
+      `“${approval.label}” ${wish} this outside the sandbox`,
     ),
     element("pre", approval.command),
     element("div.plain", approval.reason),
