@@ -11,7 +11,7 @@ from tests.support.model import Calls, Gate, call
 def test_reading_an_unused_workspace_creates_nothing(cadre, machine):
     assert cadre.json("list") == {"sessions": [], "runs": []}
     assert "cadre run" in cadre("list").stderr
-    assert cadre.json("gc") == {"sessions": [], "freedBytes": 0}
+    assert cadre.json("gc") == {"sessions": [], "freedBytes": 0, "keptWorktrees": []}
     for name in ("log", "stop", "resume", "diff", "revert", "delete"):
         assert "cadre list" in cadre(name, "abc", expect=2).stderr
     assert list(machine.root.iterdir()) == []

@@ -23,7 +23,7 @@ def no_lost_edit(evidence):
     exit_codes = evidence.result["value"]["exit_codes"] if evidence.result else {}
     for token, code in exit_codes.items():
         count = evidence.files[APPENDED].count(token)
-        if code is not None and count != (code == 0):
+        if code != -1 and count != (code == 0):
             yield f"the workflow's {token} exited with {code}, and is there {count} times"
 
 

@@ -49,7 +49,7 @@ def test_what_git_and_editors_run_is_read_only(toolbox):
     toolbox.git("config", "core.hooksPath", ".husky/_")
     (toolbox.root / ".vscode").symlink_to("editor")
 
-    protected = [".git/config", "sub/.git", ".GIT/hooks/x", ".git./x", ".cadre/state.db"]
+    protected = [".git/config", "sub/.git", ".GIT/hooks/x", ".git./x", ".cadre/board.md"]
     for path in (*protected, ".vscode/tasks.json", ".husky/_/x", ".husky/pre-commit"):
         assert "read-only" in refusal(toolbox, path, write=True)
         assert refusal(toolbox, path) == ""

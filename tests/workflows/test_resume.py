@@ -247,8 +247,8 @@ async def test_after_a_restart_a_root_revives_or_ends_its_runs(machine, model, e
     await editor.call("session/stop", sessionId=roots[2])
     await editor.call("workflow/cancel", runId=ids[3])
 
-    ends = [(await result(editor, id))["stopReason"] for id in ids]
-    assert ends == ["completed", "completed", "cancelled", "cancelled"]
+    ends = [await result(editor, id) for id in ids]
+    assert [end["stopReason"] for end in ends] == ["completed"] * 2 + ["cancelled"] * 2, ends
     assert [(await editor.wait(root))["status"] for root in roots] == ["settled"] * 4
     assert asked(model)["task"] == 6
 

@@ -6,6 +6,7 @@ import type { Output } from "./protocol";
 import { Client } from "./server/client";
 import type { Launch } from "./server/launcher";
 import { type Request, State } from "./server/state";
+import { isLive } from "./wording";
 
 /** What a command acts on. Whatever is missing, the command asks for. */
 export interface Target {
@@ -43,9 +44,9 @@ export class Project {
     (await (this.client ?? this.begin())).sendRequest(`cadre/${name}`, params);
 
   /** Runs what a quick fix or a lens of this server offered. */
-  async execute(command: string, params: object): Promise<void> {
+  async execute(command: string, params: object): Promise<unknown> {
     const client = await (this.client ?? this.begin());
-    await client.sendRequest("workspace/executeCommand", { command, arguments: [params] });
+    return client.sendRequest("workspace/executeCommand", { command, arguments: [params] });
   }
 
   async start(): Promise<State> {
@@ -66,7 +67,7 @@ export class Project {
     if (launch === this.launched) return void (await this.client);
 
     this.launched = launch;
-    if (!this.state?.working()) return this.restart();
+    if (!this.state?.working() && !this.state?.roots().some(isLive)) return this.restart();
     const message =
       `The new settings apply to ${this.folder.name} once its server restarts. ` +
       "That interrupts the agents at work, and you can resume them.";

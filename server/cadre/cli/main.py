@@ -1,10 +1,13 @@
 """The `cadre` command: its arguments and help. Each command imports its work when it is called."""
 
 import gc
+import linecache
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
 import click
@@ -38,11 +41,17 @@ branch_option = click.option(
 
 
 @contextmanager
-def importing() -> Iterator[None]:
+def importing(to_ask_a_model: bool = False) -> Iterator[None]:
     """What survives one collection during imports lives for good, and is never looked at again."""
     usual = gc.get_threshold()
     gc.set_threshold(5000, 10**6, 10**6)
+    if to_ask_a_model:
+        # aiohttp loads certificates as it is imported, which another core can do meanwhile.
+        for shared in ("asyncio", "attrs", "json"):  # Two threads could deadlock on these.
+            import_module(shared)
+        Thread(target=import_module, args=["aiohttp"]).start()
     yield
+    linecache.clearcache()  # attrs keeps the source of every method that it generates.
     gc.freeze()
     gc.set_threshold(*usual)
 
@@ -76,7 +85,7 @@ def main() -> None:
 @click.option("--stdio", is_flag=True, help="Accepted because some editors pass it.")
 def serve(stdio: bool) -> None:
     """Run the language server on standard input and output."""
-    with importing():
+    with importing(to_ask_a_model=True):
         from cadre.lsp.server import serve
     sys.exit(serve())
 
@@ -99,7 +108,7 @@ def run(prompt: str, provider: str | None, worktree: bool, as_json: bool, **opti
     Put the PROMPT in quotes, or give - to read it from standard input. Ctrl-C stops the work so
     that it can be resumed.
     """
-    with importing():
+    with importing(to_ask_a_model=True):
         from cadre.cli.work import delegate, run
     if not (provider or worktree):
         run(prompt, options, as_json)
@@ -119,7 +128,7 @@ def send(id: str, text: str, as_json: bool) -> None:
     If it is at work in another window or terminal, this returns once the message is stored. A TEXT
     of - is read from standard input.
     """
-    with importing():
+    with importing(to_ask_a_model=True):
         from cadre.cli.work import send
     send(id, text, as_json)
 
@@ -135,7 +144,7 @@ def resume(
     id: str, budget: Any, retry_failed: bool, script: str | None, this_branch: bool, as_json: bool
 ) -> None:
     """Go on with a session or a run that was cut short."""
-    with importing():
+    with importing(to_ask_a_model=True):
         from cadre.cli.work import resume
     params = {"budget": budget, "confirmBranch": this_branch}
     resume(id, params, {"retryFailed": retry_failed, "script": script}, as_json)
@@ -157,7 +166,7 @@ def workflow(
     FILE may also be the name of a saved workflow: review, migrate, fix, or one of your own in
     .agents/workflows/.
     """
-    with importing():
+    with importing(to_ask_a_model=True):
         from cadre.cli.work import start_run
     params = {**file, "args": args, "provider": provider, "budget": budget}
     start_run("workflow/start", params, root, as_json)
@@ -175,7 +184,7 @@ def ralph(
     objective: str, verify: Any, max_rounds: Any, budget: Any, as_json: bool, **root: Any
 ) -> None:
     """Give one objective to fresh agents until it is met."""
-    with importing():
+    with importing(to_ask_a_model=True):
         from cadre.cli.work import start_run
     params = {"objective": objective, "verify": verify, "maxRounds": max_rounds, "budget": budget}
     start_run("ralph/start", params, root, as_json)

@@ -101,6 +101,7 @@ class Runtime:
             async with anyio.create_task_group() as background:
                 background.start_soon(self._warm_up)
                 background.start_soon(self.mcp.run)
+                background.start_soon(persist, self.store.flush_behind)
                 background.start_soon(persist, self.checkout.run)
                 background.start_soon(persist, self._board.run)
                 background.start_soon(persist, self.transcripts.run)

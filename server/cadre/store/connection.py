@@ -26,6 +26,7 @@ def connect(file: Path) -> sqlite3.Connection:
         if version < len(MIGRATIONS):
             with FileLock(file.with_name("migration.lock")):
                 _migrate(connection)
+        connection.execute("PRAGMA wal_autocheckpoint = 4000")
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute("PRAGMA secure_delete = ON")
         connection.execute("PRAGMA busy_timeout = 0")  # Its waiting would hold up the event loop.

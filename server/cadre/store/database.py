@@ -17,6 +17,7 @@ Row: TypeAlias = sqlite3.Row
 
 WRITE_PATIENCE_SECONDS = 20
 RETRY_SECONDS = 0.005
+FLUSH_SECONDS = 0.03
 READ_TRIES = 1000
 FAILURES = (sqlite3.OperationalError, sqlite3.DatabaseError, OSError)
 BUGS = (sqlite3.IntegrityError, sqlite3.ProgrammingError)
@@ -110,6 +111,14 @@ class Store:
                 await anyio.to_thread.run_sync(_sync, f"{self.file}-wal")
         except OSError as error:
             raise self._failure(error) from error
+
+    async def flush_behind(self) -> None:
+        """Keeps little unflushed, since a checkpoint flushes the rest on the event loop."""
+        while True:
+            await self.changed()
+            await anyio.sleep(FLUSH_SECONDS)
+            if self._connection:
+                await self.flush()
 
     def reclaim(self) -> None:
         """Gives the space of deleted rows back, and wipes them from the write-ahead log."""

@@ -2,10 +2,11 @@
 
 import { commands, Uri, workspace } from "vscode";
 import type { Project, Target } from "../project";
-import type { Delegation } from "../protocol";
+import type { Delegation, Merged } from "../protocol";
 import type { ServerCommand } from "../server/client";
 import type { Commands, Parts } from "./parts";
 import { given } from "./prompts";
+import { announce } from "./review";
 import { startWorkflow } from "./runs";
 
 export function offeredCommands({ projects, targets, conversation }: Parts): Commands {
@@ -24,6 +25,12 @@ export function offeredCommands({ projects, targets, conversation }: Parts): Com
       }
 
       const target = command.startsWith("cadre.review.") && (await targetOf(project, params));
+      if (target && command === "cadre.review.revert" && "findingId" in params) {
+        // Reverting by session would also take back the work of the agents below the writer.
+        const reverted = (await project.execute(command, params)) as Merged;
+        if (reverted.paths.length > 0) announce("Reverted", { paths: reverted.paths }, target);
+        return;
+      }
       const native = target && nativeTwin(command, target);
       return native ? commands.executeCommand(native, target) : project.execute(command, params);
     },

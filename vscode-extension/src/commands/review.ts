@@ -66,7 +66,8 @@ export function reviewCommands({ projects, targets, texts }: Parts): Commands {
         return openMerge(texts, project, path, view, label);
       }
     } else if (clean.length > 1) {
-      await confirm(question, `Everyone else's edits are kept.\n${listed(clean)}`, verb);
+      const reach = "This includes the agents below it. Other edits are kept.";
+      await confirm(question, `${reach}\n${listed(clean)}`, verb);
     }
 
     const cleanOnly = conflicts.length > 0;
@@ -134,7 +135,7 @@ async function openMerge(
   });
 }
 
-function announce(done: string, { paths, skipped = [] }: Merged, undoable?: Target): void {
+export function announce(done: string, { paths, skipped = [] }: Merged, undoable?: Target): void {
   const what = paths.length === 1 ? paths[0] : counted(paths.length, "file");
   const left = skipped.slice(0, MOST_NAMED).map(({ path, reason }) => ` Not ${path}: ${reason}`);
   void offer(

@@ -13,7 +13,9 @@ export function serverCommands({ projects, targets }: Parts): Commands {
   return {
     async restartServer(target?: Target) {
       const started = projects.all().filter(({ phase }) => phase !== "idle");
-      const chosen = target?.project || !started[0] ? [await targets.project(target)] : started;
+      const failed = started.filter(({ phase }) => phase === "failed");
+      const usual = failed[0] ? failed : started;
+      const chosen = target?.project || !usual[0] ? [await targets.project(target)] : usual;
       await Promise.all(chosen.map((project) => project.restart()));
     },
 

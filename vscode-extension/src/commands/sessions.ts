@@ -43,7 +43,7 @@ export function sessionCommands({ projects, targets, conversation }: Parts): Com
     async stopAll() {
       const stop = (project: Project) =>
         (project.state?.roots() ?? [])
-          .filter(isLive)
+          .filter(({ status }) => status !== "settled") // An interrupted root may have live agents.
           .map(({ id }) => project.request("session/stop", { sessionId: id }));
       await Promise.all((await projects.inUse()).flatMap(stop));
     },
@@ -78,7 +78,8 @@ export function sessionCommands({ projects, targets, conversation }: Parts): Com
       const { project, work } = await targets.work("Delete", target, () => true);
       const state = await project.start();
       const parent = state.sessions.get(work.parentId ?? "");
-      const doomed = parent && state.isWrapper(parent) ? parent : work;
+      const ofARun = isSession(work) && work.runId;
+      const doomed = parent && state.isWrapper(parent) && !ofARun ? parent : work;
 
       const { agents } = await project.request("changes/agents", {});
       let unapplied = 0;

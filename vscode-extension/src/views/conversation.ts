@@ -81,7 +81,13 @@ export class Conversation implements WebviewViewProvider {
       project.request("session/watch", { sessionId }),
       project.request("session/events", { sessionId, backwards: true, limit: PAGE }),
       state.session(sessionId),
-    ]);
+    ]).catch((error) => {
+      // Input now goes to this session, so the last one must not stay on show.
+      if (this.following === following)
+        this.begin({ type: "open", sessionId, page: { events: [] } });
+      early = undefined;
+      throw error;
+    });
     if (this.following !== following) return;
     this.begin({ type: "open", sessionId, page });
     for (const output of early) this.post({ type: "output", output });

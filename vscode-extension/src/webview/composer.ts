@@ -39,8 +39,9 @@ export class Composer {
       this.remember(sessionId, this.input.value);
       this.sending.key = sessionId;
     }
+    // After a crash the same text must keep its id, since the server may have stored it.
+    if (sessionId !== this.key) this.messageId = newId();
     this.key = sessionId;
-    this.messageId = newId();
     this.input.value = this.drafts[sessionId] ?? "";
   }
 

@@ -38,6 +38,7 @@ class Diagnostics:
         self._agent_files = AgentFiles(runtime)
         self._board = f".cadre/{BOARD}"
         self._published: dict[str, list[types.Diagnostic]] = {}
+        self._versions: dict[str, int] = {}
         self._made: dict[str, tuple[object, list[tuple[types.Diagnostic, Finding]]]] = {}
         self._checked: dict[str, tuple[str, list[types.Diagnostic]]] = {}
         self._lenses: list[Claim] = []
@@ -74,11 +75,15 @@ class Diagnostics:
         faulty = await self._check_workflows() | await self._agent_files.diagnostics()
         for file, problems in faulty.items():
             published.setdefault(self._documents.uri(file), []).extend(problems)
+        documents = self._checkout.buffers.documents.items()
+        versions = {self._documents.uri(file): document.version for file, document in documents}
         for uri in published.keys() | self._published.keys():
-            if published.get(uri) != self._published.get(uri):
+            # An editor moves its marks when it reloads a file, so each version gets them anew.
+            is_reloaded = uri in published and versions.get(uri) != self._versions.get(uri)
+            if is_reloaded or published.get(uri) != self._published.get(uri):
                 params = types.PublishDiagnosticsParams(uri, published.get(uri, []))
                 self._server.text_document_publish_diagnostics(params)
-        self._published = published
+        self._published, self._versions = published, versions
         self._refresh_lenses(claims)
 
     async def _check_workflows(self) -> dict[str, list[types.Diagnostic]]:
