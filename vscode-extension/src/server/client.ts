@@ -53,13 +53,6 @@ export class Client extends LanguageClient {
         },
       },
     );
-
-    // Diagnostics about an agent's write come before the editor reloads the file, which moves them.
-    this.middleware.didChange = (event, next) => {
-      const { uri, isDirty } = event.document;
-      if (!isDirty) this.diagnostics?.set(uri, this.diagnostics.get(uri));
-      return next(event);
-    };
   }
 
   /** Command ids are global, so the servers of two folders cannot both register theirs. */
