@@ -230,7 +230,7 @@ def test_all(tmp_path):
         socket.create_connection(server.getsockname()).close()
 """
     toolbox.write({"test_all.py": test})
-    command = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
+    command = "PYTEST_ADDOPTS= PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python -m pytest -q"
     assert "1 passed" in await succeeds(toolbox, command)
 
 
