@@ -4,6 +4,7 @@ Run it with `python -m tests.benchmarks.interfaces`.
 """
 
 import asyncio
+import os
 import statistics
 import time
 from collections import defaultdict
@@ -37,6 +38,7 @@ async def build(machine, sessions, files):
             for header in (root, *(store_session(runtime.services, root) for _ in range(9))):
                 store_turns(runtime.services, header.id, 100, result_size=200)
     runtime.store.close()
+    os.sync()  # Or the first flushes would wait for all of that.
     return root.id
 
 

@@ -38,7 +38,7 @@ class Reporter:
     async def run(self) -> None:
         while True:
             await self._pipes.drain()
-            if self._send_news() or self._runtime.services.drafts.open:
+            if self._send_news() or self._runtime.services.drafts.were_stirred():
                 await anyio.sleep(PAUSE_SECONDS)
             else:
                 await self._runtime.store.changed()
