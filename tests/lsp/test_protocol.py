@@ -253,3 +253,16 @@ def test_a_malformed_answer_counts_as_a_refusal_at_once(raw, machine, model):
     raw.ask(request(2, "cadre/subagent/run", {"prompt": "GO"}))
 
     assert "did not take the edit" in model.requests[-1].results[0]
+
+
+async def test_a_watch_that_begins_in_the_middle_of_a_reply_gets_its_text_so_far(model, editor):
+    gate = Gate("some words")
+    model.script("GO", gate)
+    root = await editor.create()
+    await editor.send(root, "GO")
+    await gate.reached()
+    await editor.until_status(root, "running")
+
+    await editor.call("session/watch", sessionId=root)
+
+    await editor.until(lambda: "some" in str(editor.seen("cadre/output")))

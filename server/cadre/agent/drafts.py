@@ -47,6 +47,7 @@ class Drafts:
     @contextmanager
     def showing(self, session_id: str, draft: Draft) -> Iterator[None]:
         self.open[session_id], draft.on_change = draft, self._stir
+        self._stir()
         try:
             yield
         finally:

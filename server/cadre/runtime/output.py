@@ -40,6 +40,7 @@ class Watches:
         """Streams a session's output from now on. Read what came before with `session/events`."""
         id = self._services.sessions.header(params.session_id).id
         self._watches[id] = _Watch(self._services.log.next_seq(id, END_OF_LOG, backwards=True) or 0)
+        self._services.store.announce()  # It may be in the middle of a reply.
 
     async def unwatch(self, params: SessionRef) -> None:
         """Stops streaming a session's output."""
