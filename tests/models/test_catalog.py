@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from cadre.config.endpoints import Endpoint, key_variables
+from cadre.config.endpoints import Endpoint, key_variables, with_built_in
+from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 from cadre.models.messages import ModelError
 from tests.support.model import Raw, Say, Tokens
@@ -56,7 +57,10 @@ async def test_a_model_stays_the_same_until_its_config_changes(models, configure
 
     configure(ollama={"context_window": 32768})
     assert (await models.open("ollama/m")).context_window == 32768
-    assert models.endpoints()["ollama"].base_url == "http://127.0.0.1:11434/v1"
+    assert (
+        with_built_in(Settings().current().endpoints)["ollama"].base_url
+        == "http://127.0.0.1:11434/v1"
+    )
 
 
 def test_a_built_in_key_stays_secret_when_its_endpoint_uses_another():

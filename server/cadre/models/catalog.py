@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio import to_thread
 
-from cadre.config.endpoints import Endpoint, with_built_in
 from cadre.config.settings import Settings
 from cadre.models.failures import SILENT, Failure
 from cadre.models.model import Model
@@ -51,9 +50,6 @@ class Models:
             raise Failure(SILENT)
         except Failure as failure:
             raise failure.final(server) from None
-
-    def endpoints(self) -> dict[str, Endpoint]:
-        return with_built_in(self._settings.current().endpoints)
 
     async def aclose(self) -> None:
         with anyio.move_on_after(1, shield=True):
