@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cadre.checkout.disk import Version
-from cadre.checkout.lines import compare, differences, follow, split, written
-from cadre.checkout.merge import Conflict, merge_text, undo
-from cadre.checkout.patch import patch
-from cadre.checkout.text import replace, rewrite
+from cadre.checkout.text.edit import replace, rewrite
+from cadre.checkout.text.lines import compare, differences, follow, split, written
+from cadre.checkout.text.merge import Conflict, merge_text, undo
+from cadre.checkout.text.patch import patch
 
 seeded = settings(derandomize=True, max_examples=300, deadline=None)
 texts = st.lists(st.sampled_from([b"a\n", b"b\n", b"c\n", b"\n", b" a\n", b"a\r\n"]), max_size=12)

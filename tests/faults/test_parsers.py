@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cadre.agent.front_matter import FrontMatter
 from cadre.checkout.scopes import covers, normalise, overlapping
-from cadre.checkout.text import replace
+from cadre.checkout.text.edit import replace
 from cadre.errors import Refusal
 from cadre.tools.setup_files import Broken
 

@@ -13,10 +13,10 @@ import anyio
 from attrs import Factory, define
 
 from cadre.checkout import disk
-from cadre.checkout.bell import Bell
 from cadre.checkout.disk import Version, content_of
 from cadre.checkout.editor import Editor
-from cadre.checkout.text import fingerprint, is_utf8
+from cadre.checkout.text.encoding import fingerprint, is_utf8
+from cadre.checkout.wakeup import Wakeup
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
 from cadre.store.holds import Holds
@@ -35,7 +35,7 @@ class Document:
 
 
 class Buffers:
-    def __init__(self, root: Path, store: Store, holds: Holds, changed: Bell) -> None:
+    def __init__(self, root: Path, store: Store, holds: Holds, changed: Wakeup) -> None:
         self.editor: Editor | None = None
         self.documents: dict[str, Document] = {}
         self._root = root
@@ -45,9 +45,9 @@ class Buffers:
         self._saved: dict[str, str] = {}
         self._shared: dict[str, tuple[str | None, str | None]] = {}
         self._shared_as: str | None = None
-        self._unshared = Bell()
+        self._unshared = Wakeup()
         self._new_saves: set[str] = set()
-        self._has_saved = Bell()
+        self._has_saved = Wakeup()
 
     def update(self, file: str, text: str, version: int) -> None:
         """The editor has opened or changed a document."""
@@ -60,7 +60,7 @@ class Buffers:
         if content is None or typed == fingerprint(content) or (is_new and not is_utf8(content)):
             document.on_disk = {typed}
         document.unsaved = None if typed in document.on_disk else typed
-        self._ring()
+        self._announce()
 
     def saved(self, file: str) -> None:
         if document := self.documents.get(file):
@@ -68,8 +68,8 @@ class Buffers:
         with suppress(OSError):
             self._saved[file] = disk.stamp(disk.status(self._root / file))
         self._new_saves.add(file)
-        self._has_saved.ring()
-        self._ring()
+        self._has_saved.send()
+        self._announce()
 
     async def next_saves(self) -> set[str]:
         await self._has_saved.wait()
@@ -78,7 +78,7 @@ class Buffers:
 
     def close(self, file: str) -> None:
         self.documents.pop(file, None)
-        self._ring()
+        self._announce()
 
     def expect(self, file: str, version: Version | None) -> None:
         """The editor may be about to load this version."""
@@ -161,6 +161,6 @@ class Buffers:
             return version.content if version else b""
         return None
 
-    def _ring(self) -> None:
-        self._unshared.ring()
-        self._changed.ring()
+    def _announce(self) -> None:
+        self._unshared.send()
+        self._changed.send()

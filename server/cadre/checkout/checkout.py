@@ -7,28 +7,28 @@ from typing import Any
 import anyio
 
 from cadre.checkout.access import Access
-from cadre.checkout.bell import Bell
 from cadre.checkout.branches import Branches
 from cadre.checkout.buffers import Buffers
-from cadre.checkout.cases import Cases
-from cadre.checkout.changes import Changes
+from cadre.checkout.changes.batch import BatchMerge
+from cadre.checkout.changes.changes import Changes
+from cadre.checkout.changes.reverts import Reverts
 from cadre.checkout.claims import Claim, Claims
-from cadre.checkout.commands import Commands
-from cadre.checkout.files import Files
-from cadre.checkout.findings import Findings
+from cadre.checkout.editing.files import Files
+from cadre.checkout.editing.shared import Shared
+from cadre.checkout.editing.writes import Writes
+from cadre.checkout.findings.findings import Findings
+from cadre.checkout.findings.locations import Locations
+from cadre.checkout.findings.overlaps import find_overlaps
+from cadre.checkout.findings.verdicts import Tell, Verdicts
 from cadre.checkout.git import Git
 from cadre.checkout.ledger import Ledger, by_file
-from cadre.checkout.medium import Shared
-from cadre.checkout.merges import Merges
-from cadre.checkout.overlaps import find_overlaps
-from cadre.checkout.reverts import Reverts
-from cadre.checkout.tracker import Tracker
-from cadre.checkout.verdicts import Tell, Verdicts
-from cadre.checkout.watcher import Watcher
+from cadre.checkout.tracking.commands import Commands
+from cadre.checkout.tracking.tracker import Tracker
+from cadre.checkout.tracking.watcher import Watcher
+from cadre.checkout.wakeup import Wakeup
 from cadre.checkout.worktrees.applies import Applies
 from cadre.checkout.worktrees.worktrees import Worktrees
 from cadre.checkout.writers import Writer
-from cadre.checkout.writes import Writes
 from cadre.store.database import Store
 from cadre.store.holds import Holds
 
@@ -37,9 +37,9 @@ BASELINE_PATIENCE_SECONDS = 0.5
 
 class Checkout:
     def __init__(self, access: Access, store: Store, holds: Holds, tell: Tell) -> None:
-        root, git, bell = access.root, Git(access), Bell()
+        root, git, wakeup = access.root, Git(access), Wakeup()
         self.claims = claims = Claims(root, store, holds)
-        self.buffers = buffers = Buffers(root, store, holds, bell)
+        self.buffers = buffers = Buffers(root, store, holds, wakeup)
         self._branches = branches = Branches(store, git, buffers)
         self._ledger = ledger = Ledger(store)
         self._verdicts = verdicts = Verdicts(store, holds, git, claims, ledger, tell)
@@ -47,23 +47,27 @@ class Checkout:
         commands = Commands(store, holds)
         tracker = Tracker(access, store, holds, git, claims, buffers, commands, ledger, verdicts)
         writes = Writes(root, store, holds, git, buffers, ledger, verdicts, tracker)
-        merges = Merges(access, buffers, writes)
-        reverts = Reverts(store, branches, ledger, merges, tell)
+        batch = BatchMerge(access, buffers, writes)
+        reverts = Reverts(store, branches, ledger, batch, tell)
         self.worktrees = worktrees = Worktrees(access, store, holds, git, buffers)
-        applies = Applies(store, branches, merges, worktrees)
-        cases = Cases(root, git, buffers, ledger, verdicts, writes)
+        applies = Applies(store, branches, batch, worktrees)
+        locations = Locations(root, git, buffers, ledger, verdicts, writes)
 
         self.files = Files(access, store, Shared(root, buffers, branches, ledger, writes))
         self.changes = changes = Changes(
             root, store, ledger, tracker, writes, reverts, worktrees, applies
         )
         self.findings = Findings(
-            root, claims, buffers, ledger, verdicts, cases, changes, reverts, bell
+            root, claims, buffers, ledger, verdicts, locations, changes, reverts, wakeup
         )
         self.writes, self.reverts = writes, reverts
 
         self._root, self._store, self._holds, self._tell = root, store, holds, tell
-        self._bell, self._tracker, self._watcher = bell, tracker, Watcher(root, buffers, tracker)
+        self._wakeup, self._tracker, self._watcher = (
+            wakeup,
+            tracker,
+            Watcher(root, buffers, tracker),
+        )
         self._told: set[str] = set()
 
     def operations(self) -> dict[str, Callable[..., Awaitable[Any]]]:
@@ -140,7 +144,7 @@ class Checkout:
                 await self._store.changed()
                 continue
 
-            self._bell.ring()
+            self._wakeup.send()
             if seen is None or state[:2] != seen[:2]:
                 self._watch(claims)
                 await self._announce_overlaps(claims if concerned else [])

@@ -9,8 +9,8 @@ from cadre.agent.overflow import reaching_overflow
 from cadre.agent.services import Services
 from cadre.checkout.access import Access
 from cadre.checkout.checkout import Checkout
-from cadre.checkout.files import Files
-from cadre.checkout.worktrees.medium import Isolated
+from cadre.checkout.editing.files import Files
+from cadre.checkout.worktrees.isolated import Isolated
 from cadre.checkout.worktrees.worktree import Worktree
 from cadre.checkout.writers import Writer
 from cadre.errors import Code, Refusal, StoreFailure

@@ -7,7 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from cadre.checkout.checkout import Checkout
-from cadre.checkout.files import Files
+from cadre.checkout.editing.files import Files
 from cadre.errors import Code, Refusal
 from cadre.tools.tool import Caller, Tool, ToolError
 from cadre.wire.fields import Count, Positive, Text

@@ -7,9 +7,10 @@ import anyio
 from anyio.to_thread import run_sync
 
 from cadre.checkout.branches import Branches
-from cadre.checkout.merge import Step
-from cadre.checkout.merges import Merged, MergePlan, Merges
-from cadre.checkout.selection import Selector
+from cadre.checkout.changes.batch import BatchMerge
+from cadre.checkout.changes.protocol import Merged, MergePlan
+from cadre.checkout.changes.selection import Selector
+from cadre.checkout.text.merge import Step
 from cadre.checkout.wording import name_some
 from cadre.checkout.worktrees.worktree import Worktree
 from cadre.checkout.worktrees.worktrees import Worktrees
@@ -21,10 +22,10 @@ from cadre.store.holds import root_path
 
 class Applies:
     def __init__(
-        self, store: Store, branches: Branches, merges: Merges, worktrees: Worktrees
+        self, store: Store, branches: Branches, batch: BatchMerge, worktrees: Worktrees
     ) -> None:
         self._store, self._branches = store, branches
-        self._merges, self._worktrees = merges, worktrees
+        self._batch, self._worktrees = batch, worktrees
 
     async def pending(self, session_id: str, selector: Selector) -> dict[str, Step]:
         worktree = self._worktrees.find(session_id)
@@ -32,7 +33,7 @@ class Applies:
         return {file: step for file, step in steps.items() if selector.takes(file)}
 
     async def plan(self, steps: Mapping[str, Step]) -> MergePlan:
-        return await self._merges.plan(steps, partial(_reversed, steps))
+        return await self._batch.plan(steps, partial(_reversed, steps))
 
     async def apply(
         self, session_id: str, selector: Selector, clean_only: bool, confirmed: bool
@@ -45,14 +46,14 @@ class Applies:
         async with worktree.locked():
             steps = await self.pending(session_id, selector)
             plan = await self.plan(steps)
-            self._merges.require_clean(plan, "Apply", "applied", clean_only)
+            self._batch.require_clean(plan, "Apply", "applied", clean_only)
 
             async def write(file: str) -> None:
                 author = Author((owner.writer,))
-                await self._merges.write(file, _reversed(steps, file), author, session_id)
+                await self._batch.write(file, _reversed(steps, file), author, session_id)
 
             with anyio.CancelScope(shield=True):
-                merged = await self._merges.carry_out(plan, write, lambda f: not steps[f][1])
+                merged = await self._batch.carry_out(plan, write, lambda f: not steps[f][1])
                 await self._advance(worktree, steps, merged.paths)
         await self._worktrees.release(session_id)
         return merged

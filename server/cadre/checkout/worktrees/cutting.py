@@ -18,7 +18,7 @@ from cadre.checkout import disk
 from cadre.checkout.access import Access
 from cadre.checkout.disk import Version
 from cadre.checkout.git import Git
-from cadre.checkout.tree import Tree
+from cadre.checkout.tracking.tree import Tree
 from cadre.errors import Code, Refusal
 
 _registering = threading.Lock()

@@ -20,9 +20,9 @@ from cadre.checkout import disk
 from cadre.checkout.access import Access
 from cadre.checkout.disk import Version
 from cadre.checkout.git import BLOB, Git, is_same
-from cadre.checkout.merge import Step
-from cadre.checkout.sightings import loaded_from_git
-from cadre.checkout.tree import Tree
+from cadre.checkout.text.merge import Step
+from cadre.checkout.tracking.snapshots import loaded_from_git
+from cadre.checkout.tracking.tree import Tree
 from cadre.checkout.worktrees import cutting
 from cadre.checkout.worktrees.base import Base, Record
 from cadre.checkout.worktrees.folders import folder_of

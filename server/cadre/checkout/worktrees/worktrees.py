@@ -9,10 +9,10 @@ from attrs import frozen
 
 from cadre.checkout import disk
 from cadre.checkout.access import Access
-from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import Version
 from cadre.checkout.git import Git
+from cadre.checkout.wakeup import Wakeup
 from cadre.checkout.wording import name_some
 from cadre.checkout.worktrees.folders import owners
 from cadre.checkout.worktrees.worktree import Worktree
@@ -38,7 +38,7 @@ class Worktrees:
         self._git, self._buffers = git, buffers
         self._known: dict[str, Worktree] = {}
         self._in_use: set[str] = set()
-        self._opened = Bell()
+        self._opened = Wakeup()
 
     def of(self, session_id: str) -> Worktree:
         """It need not exist."""
@@ -77,7 +77,7 @@ class Worktrees:
             if not worktree.ready:
                 await worktree.make(self._unsaved(), lambda: set_up(worktree.access))
         self._in_use.add(session_id)
-        self._opened.ring()
+        self._opened.send()
         return worktree
 
     async def run(self) -> None:

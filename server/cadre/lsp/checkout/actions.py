@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from lsprotocol import types
 
 from cadre.checkout.disk import is_inside
-from cadre.checkout.findings import Finding
+from cadre.checkout.findings.findings import Finding
 from cadre.lsp.checkout.diagnostics import Diagnostics
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of

@@ -9,8 +9,8 @@ from pygls.lsp.server import LanguageServer
 
 from cadre.checkout import disk
 from cadre.checkout.claims import Claim
-from cadre.checkout.findings import Finding
-from cadre.checkout.text import decode
+from cadre.checkout.findings.findings import Finding
+from cadre.checkout.text.encoding import decode
 from cadre.errors import Refusal
 from cadre.lsp.agent_files import AgentFiles
 from cadre.lsp.checkout.documents import Documents

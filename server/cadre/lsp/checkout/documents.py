@@ -11,11 +11,11 @@ from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 from pygls.uris import from_fs_path, to_fs_path
 
-from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import name_of
-from cadre.checkout.lines import differences
-from cadre.checkout.merge import includes
+from cadre.checkout.text.lines import differences
+from cadre.checkout.text.merge import includes
+from cadre.checkout.wakeup import Wakeup
 from cadre.errors import Code, Refusal
 from cadre.lsp.checkout.positions import Positions, lines_of
 from cadre.wire.text import inert, valid
@@ -32,7 +32,7 @@ class Documents:
         self._buffers = buffers
         self._files: dict[str, str] = {}
         self._uris: dict[str, str] = {}
-        self._echoes: dict[str, Bell] = {}
+        self._echoes: dict[str, Wakeup] = {}
 
         # The editor may know the workspace by a path that has links in it.
         named = server.workspace.root_path
@@ -67,7 +67,7 @@ class Documents:
             text = self.positions.splice(text, partial, new) if partial else new
         self._buffers.update(file, text, params.text_document.version)
         if echo := self._echoes.get(file):
-            echo.ring()
+            echo.send()
 
     def saved(self, params: types.DidSaveTextDocumentParams) -> None:
         if file := self.file(params.text_document.uri):
@@ -91,7 +91,7 @@ class Documents:
         document = types.OptionalVersionedTextDocumentIdentifier(self.uri(file), version)
         edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
 
-        echo = self._echoes[file] = Bell()
+        echo = self._echoes[file] = Wakeup()
         try:
             with anyio.fail_after(EDIT_PATIENCE_SECONDS):
                 params = types.ApplyWorkspaceEditParams(edit, "Cadre")

@@ -9,10 +9,9 @@ from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
 from cadre.agent.views import SessionRef
-from cadre.checkout.findings import OfFinding, RevertFinding
+from cadre.checkout.changes.protocol import Diff, MergeChanges, Merged, Selection
+from cadre.checkout.findings.findings import OfFinding, RevertFinding
 from cadre.checkout.ledger import Change, by_file
-from cadre.checkout.merges import Merged
-from cadre.checkout.protocol import Diff, MergeChanges, Selection
 from cadre.checkout.wording import name_some
 from cadre.lsp.checkout.documents import Documents
 from cadre.runtime.runtime import Runtime

@@ -8,9 +8,9 @@ from anyio.to_thread import run_sync
 from attrs import evolve, frozen
 
 from cadre.checkout.claims import Claims
+from cadre.checkout.findings.rules import Verdict, Work, judge
 from cadre.checkout.git import Git
 from cadre.checkout.ledger import Change, Ledger, parse_change
-from cadre.checkout.rules import Verdict, Work, judge
 from cadre.checkout.writers import Writer
 from cadre.store.blobs import digest
 from cadre.store.database import Store

@@ -101,3 +101,22 @@ class MergeView:
     incoming: Annotated[str, "The base without the agent's changes; or, if unapplied, with."]
     merged: Annotated[str, "The result, with conflict markers."]
     unapplied: Unapplied = None
+
+
+@frozen
+class Skipped:
+    path: str
+    reason: str
+
+
+@frozen
+class Merged:
+    paths: tuple[str, ...]
+    skipped: Annotated[tuple[Skipped, ...] | None, "What was left as it is."] = None
+
+
+@frozen
+class MergePlan:
+    clean: tuple[str, ...]
+    conflicts: tuple[str, ...]
+    skipped: Annotated[tuple[Skipped, ...], "What cannot be written."]

@@ -4,30 +4,9 @@ from bisect import bisect_left
 from codecs import BOM_UTF8
 from itertools import accumulate
 
-from cadre.checkout.lines import differences
+from cadre.checkout.text.encoding import is_utf8, with_newlines
+from cadre.checkout.text.lines import differences
 from cadre.errors import Code, Refusal
-from cadre.store.blobs import digest
-
-
-def is_binary(content: bytes) -> bool:
-    return b"\0" in content[:8000]
-
-
-def is_utf8(content: bytes) -> bool:
-    try:
-        content.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def decode(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace")
-
-
-def fingerprint(content: bytes) -> str:
-    """The same for a file and for an editor's buffer of it, which may add a last line end."""
-    return digest(_plain(content.removeprefix(BOM_UTF8)).removesuffix(b"\n"))
 
 
 def rewrite(file: str, content: bytes, text: str) -> bytes:
@@ -44,8 +23,8 @@ def replace(file: str, content: bytes, old: str, new: str, everywhere: bool) -> 
     if not (old + new).isascii() and not is_utf8(content):
         raise _not_utf8(file, "only ASCII text can be matched or put in it. Edit around the rest")
 
-    wanted, replacement = _plain(old.encode()), _plain(new.encode())
-    plain = _plain(content)
+    wanted, replacement = with_newlines(old.encode()), with_newlines(new.encode())
+    plain = with_newlines(content)
     gaps = plain.split(wanted)
     count = len(gaps) - 1
     if count == 0:
@@ -71,10 +50,6 @@ def replace(file: str, content: bytes, old: str, new: str, everywhere: bool) -> 
         pieces += [content[done:start], styled]
         done = end
     return b"".join([*pieces, content[done:]]), count
-
-
-def _plain(content: bytes) -> bytes:
-    return content.replace(b"\r\n", b"\n")
 
 
 def _line_end(content: bytes, at: int) -> bytes:

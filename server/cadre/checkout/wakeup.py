@@ -3,20 +3,20 @@
 import anyio
 
 
-class Bell:
-    """For one listener. A ring while it is busy is kept for its next wait."""
+class Wakeup:
+    """For one listener. Sent while the listener is busy, it is kept for its next wait."""
 
     def __init__(self) -> None:
-        self._rung = False
+        self._sent = False
         self._event: anyio.Event | None = None
 
-    def ring(self) -> None:
-        self._rung = True
+    def send(self) -> None:
+        self._sent = True
         if self._event:
             self._event.set()
 
     async def wait(self) -> None:
-        if not self._rung:
+        if not self._sent:
             self._event = anyio.Event()
             await self._event.wait()
-        self._rung = False
+        self._sent = False

@@ -7,8 +7,8 @@ from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from cadre.checkout.disk import Version, content_of
-from cadre.checkout.lines import compare, split
-from cadre.checkout.text import is_binary
+from cadre.checkout.text.encoding import is_binary
+from cadre.checkout.text.lines import compare, split
 
 Step: TypeAlias = tuple[Version | None, Version | None]
 """A file before and after a change."""

@@ -9,9 +9,9 @@ from cadre.checkout import disk
 from cadre.checkout.branches import Branches
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import Version
+from cadre.checkout.editing.writes import Revise, Writes
 from cadre.checkout.ledger import Change, Ledger
 from cadre.checkout.writers import OUTSIDE, USER, Author, Writer
-from cadre.checkout.writes import Revise, Writes
 
 
 @frozen

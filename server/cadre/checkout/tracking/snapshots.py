@@ -9,17 +9,17 @@ from pathlib import Path
 from attrs import evolve, frozen
 
 from cadre.checkout import disk
-from cadre.checkout.baseline import LARGEST_COPY, Entry
 from cadre.checkout.disk import LARGEST_FILE, Version
 from cadre.checkout.git import BLOB, Git, Indexed, is_same
 from cadre.checkout.ledger import Change
+from cadre.checkout.tracking.baseline import LARGEST_COPY, Entry
 
 BATCH_FILES = 200
 BATCH_BYTES = 8 * 2**20
 
 
 @frozen
-class Sighting:
+class Snapshot:
     file: str
     found: stat_result | None
     stamp: str
@@ -32,7 +32,7 @@ class Sighting:
 
 
 @frozen
-class Lookout:
+class Reader:
     """What is known about one survey's files before they are read."""
 
     root: Path
@@ -58,25 +58,25 @@ class Lookout:
         if batch:
             yield batch
 
-    def look(self, files: list[str], entries: Mapping[str, Entry]) -> list[Sighting]:
+    def read(self, files: list[str], entries: Mapping[str, Entry]) -> list[Snapshot]:
         is_real = cache(lambda folder: disk.is_real(self.root / folder))
-        sightings = []
+        snapshots = []
         for file in files:
             with suppress(OSError):  # Unreadable, or gone as we looked: the next survey sees.
                 reachable = is_real(file.rpartition("/")[0])
                 found = disk.status(f"{self.root}/{file}") if reachable else None
-                sightings.append(self._sight(file, found, entries.get(file)))
-        return sightings
+                snapshots.append(self._snapshot(file, found, entries.get(file)))
+        return snapshots
 
-    def before(self, sighting: Sighting, entry: Entry | None) -> Version | None:
+    def before(self, snapshot: Snapshot, entry: Entry | None) -> Version | None:
         if entry:
             return entry.version
-        indexed = self.index.get(sighting.file)
-        if indexed and sighting.version:
-            return Version(BLOB + indexed.blob, sighting.version.mode)
+        indexed = self.index.get(snapshot.file)
+        if indexed and snapshot.version:
+            return Version(BLOB + indexed.blob, snapshot.version.mode)
         return None
 
-    def _sight(self, file: str, found: stat_result | None, entry: Entry | None) -> Sighting:
+    def _snapshot(self, file: str, found: stat_result | None, entry: Entry | None) -> Snapshot:
         stamp = disk.settled_stamp(found) if found else ""
         when = changed_at(self.root, file, found)
         if found and file in self.twins:  # Moving a folder leaves its files' times as they were.
@@ -94,12 +94,12 @@ class Lookout:
         with_git = as_in_git and unmoved and not is_news
         if with_git and found and indexed and indexed.size == found.st_size:
             version = Version(BLOB + indexed.blob, found.st_mode)
-            return Sighting(file, found, stamp, version, True, when, by_git)
+            return Snapshot(file, found, stamp, version, True, when, by_git)
 
         loaded = disk.load(self.root / file, found, LARGEST_FILE if is_news else LARGEST_COPY)
         differs = not is_same(entry.version if entry else None, loaded)
         kept = loaded if differs or not entry else entry.version
-        return Sighting(file, found, stamp, kept, differs, when, by_git)
+        return Snapshot(file, found, stamp, kept, differs, when, by_git)
 
 
 def changed_at(root: Path, file: str, found: stat_result | None) -> int:

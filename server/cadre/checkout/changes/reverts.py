@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import anyio
 
 from cadre.checkout.branches import Branches
+from cadre.checkout.changes.batch import MOST_NAMED, BatchMerge
+from cadre.checkout.changes.protocol import Merged, MergePlan
+from cadre.checkout.findings.verdicts import Tell
 from cadre.checkout.ledger import Change, Ledger, by_file
-from cadre.checkout.merges import MOST_NAMED, Merged, MergePlan, Merges
-from cadre.checkout.verdicts import Tell
 from cadre.checkout.wording import name_some
 from cadre.checkout.writers import USER
 from cadre.store.database import Store
@@ -16,17 +17,17 @@ from cadre.store.database import Store
 
 class Reverts:
     def __init__(
-        self, store: Store, branches: Branches, ledger: Ledger, merges: Merges, tell: Tell
+        self, store: Store, branches: Branches, ledger: Ledger, batch: BatchMerge, tell: Tell
     ) -> None:
         self._store = store
         self._branches = branches
         self._ledger = ledger
-        self._merges = merges
+        self._batch = batch
         self._tell = tell
 
     async def plan(self, changes: Sequence[Change]) -> MergePlan:
         files = by_file(changes)
-        return await self._merges.plan(files, lambda file: self._ledger.steps(files[file]))
+        return await self._batch.plan(files, lambda file: self._ledger.steps(files[file]))
 
     async def revert(
         self, changes: Sequence[Change], session_id: str, clean_only: bool, confirmed: bool
@@ -35,19 +36,19 @@ class Reverts:
         for branch in {change.branch for change in changes}:
             await self._branches.confirm(branch, "Revert", confirmed)
         plan = await self.plan(changes)
-        self._merges.require_clean(plan, "Revert", "reverted", clean_only)
+        self._batch.require_clean(plan, "Revert", "reverted", clean_only)
         files, revert = by_file(changes), secrets.token_hex(8)
 
         async def take_back(file: str) -> None:
             own = files[file]
-            await self._merges.write(
+            await self._batch.write(
                 *(file, self._ledger.steps(own), USER, session_id),
                 alongside=lambda _: self._ledger.mark_undone(own, revert),
                 revert=None if own[0].revert else revert,
             )
 
         with anyio.CancelScope(shield=True):
-            done = await self._merges.carry_out(plan, take_back, lambda f: not files[f][0].before)
+            done = await self._batch.carry_out(plan, take_back, lambda f: not files[f][0].before)
             await self._announce([change for file in done.paths for change in files[file]], revert)
         return done
 

@@ -7,17 +7,16 @@ from typing import Annotated, Literal
 import anyio
 from attrs import frozen
 
-from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
-from cadre.checkout.cases import Cases, Located
-from cadre.checkout.changes import Changes
+from cadre.checkout.changes.changes import Changes
+from cadre.checkout.changes.protocol import Confirmed, Diff, Merged, MergeView
+from cadre.checkout.changes.reverts import Reverts
 from cadre.checkout.claims import Claim, Claims, NoParams
+from cadre.checkout.findings.locations import Located, Locations
+from cadre.checkout.findings.overlaps import find_overlaps
+from cadre.checkout.findings.verdicts import Verdicts
 from cadre.checkout.ledger import Change, Ledger
-from cadre.checkout.merges import Merged
-from cadre.checkout.overlaps import find_overlaps
-from cadre.checkout.protocol import Confirmed, Diff, MergeView
-from cadre.checkout.reverts import Reverts
-from cadre.checkout.verdicts import Verdicts
+from cadre.checkout.wakeup import Wakeup
 from cadre.checkout.wording import name_some
 from cadre.checkout.writers import Writer
 from cadre.errors import Code, Refusal
@@ -72,36 +71,36 @@ class Findings:
         buffers: Buffers,
         ledger: Ledger,
         verdicts: Verdicts,
-        cases: Cases,
+        locations: Locations,
         changes: Changes,
         reverts: Reverts,
-        bell: Bell,
+        wakeup: Wakeup,
     ) -> None:
         self._root = root
         self._claims = claims
         self._buffers = buffers
         self._ledger = ledger
         self._verdicts = verdicts
-        self._cases = cases
+        self._locations = locations
         self._changes = changes
         self._reverts = reverts
-        self._bell = bell
+        self._wakeup = wakeup
         self._dismissed: set[str] = set()
 
     async def changed(self) -> None:
         """Waits until they may be different. It is for one listener."""
 
-        async def ring_when_outdated() -> None:
-            await self._cases.outdated()
-            self._bell.ring()
+        async def wake_when_outdated() -> None:
+            await self._locations.outdated()
+            self._wakeup.send()
 
         async with anyio.create_task_group() as looking:
-            looking.start_soon(ring_when_outdated)
-            await self._bell.wait()
+            looking.start_soon(wake_when_outdated)
+            await self._wakeup.wait()
             looking.cancel_scope.cancel()
 
     async def current(self) -> list[Finding]:
-        located = await self._cases.located()
+        located = await self._locations.located()
         claims = self._claims.live()
         passing = [*self._overlaps(claims), *self._open_files(claims)]
         self._dismissed &= {finding.id for finding in passing}
@@ -114,13 +113,13 @@ class Findings:
 
     async def dismiss(self, params: OfFinding) -> None:
         """Hides a finding: one about a change for good, one about claims while they last."""
-        if located := [found for found in await self._cases.located() if found.id == params.id]:
+        if located := [found for found in await self._locations.located() if found.id == params.id]:
             await self._verdicts.close(located[0].cases)
         elif any(finding.id == params.id for finding in await self.current()):
             self._dismissed.add(params.id)
         else:
             raise _gone(params.id)
-        self._bell.ring()
+        self._wakeup.send()
 
     async def diff(self, params: OfFinding) -> Diff:
         """Shows what the writer that a finding is about did to its file."""
@@ -136,7 +135,7 @@ class Findings:
         return await self._reverts.revert(changes, changes[0].session_id, False, params.confirmed)
 
     async def behind(self, id: str) -> list[Change]:
-        for found in await self._cases.located():
+        for found in await self._locations.located():
             if found.id == id:
                 change = found.cases[0].change
                 if agent := change.author.agent:

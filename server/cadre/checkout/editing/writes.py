@@ -12,13 +12,13 @@ from attrs import evolve
 from cadre.checkout import disk
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import Version, content_of
+from cadre.checkout.findings.rules import Verdict
+from cadre.checkout.findings.verdicts import Verdicts
 from cadre.checkout.git import Git
 from cadre.checkout.ledger import Change, Ledger
-from cadre.checkout.merge import is_text
-from cadre.checkout.rules import Verdict
-from cadre.checkout.text import decode
-from cadre.checkout.tracker import Tracker
-from cadre.checkout.verdicts import Verdicts
+from cadre.checkout.text.encoding import decode
+from cadre.checkout.text.merge import is_text
+from cadre.checkout.tracking.tracker import Tracker
 from cadre.checkout.writers import Author
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store

@@ -17,17 +17,17 @@ from attrs import evolve
 
 from cadre.checkout import disk
 from cadre.checkout.access import Access
-from cadre.checkout.baseline import Baseline, Entry
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.claims import Claim, Claims
-from cadre.checkout.commands import Commands, Suspects
 from cadre.checkout.disk import Version
+from cadre.checkout.findings.rules import Verdict
+from cadre.checkout.findings.verdicts import Verdicts
 from cadre.checkout.git import Git, is_same
 from cadre.checkout.ledger import Change, Ledger
-from cadre.checkout.rules import Verdict
-from cadre.checkout.sightings import Lookout, Sighting, changed_at, with_content
-from cadre.checkout.tree import Survey, Tree
-from cadre.checkout.verdicts import Verdicts
+from cadre.checkout.tracking.baseline import Baseline, Entry
+from cadre.checkout.tracking.commands import Commands, Suspects
+from cadre.checkout.tracking.snapshots import Reader, Snapshot, changed_at, with_content
+from cadre.checkout.tracking.tree import Survey, Tree
 from cadre.checkout.writers import OUTSIDE, USER, Writer
 from cadre.store.database import Store
 from cadre.store.holds import Holds
@@ -161,28 +161,28 @@ class Tracker:
             return
         suspects = self._commands.suspects()
         since = min([*self._claimed_since.values(), suspects.since if suspects else math.inf])
-        lookout = await run_sync(self._lookout, changed, since)
+        reader = await run_sync(self._reader, changed, since)
 
         verdicts: list[tuple[int, Verdict]] = []
-        for files in lookout.batches():
+        for files in reader.batches():
             while files:
-                files = await self._absorb_batch(lookout, files, verdicts)
+                files = await self._absorb_batch(reader, files, verdicts)
         if verdicts:
             async with self._store.transaction():
                 self._verdicts.keep(verdicts)
 
     async def _absorb_batch(
-        self, lookout: Lookout, files: list[str], verdicts: list[tuple[int, Verdict]]
+        self, reader: Reader, files: list[str], verdicts: list[tuple[int, Verdict]]
     ) -> list[str]:
         """Adds to the verdicts. Returns the files whose entries someone else moved on meanwhile."""
         entries = self.baseline.entries(files, content=True)
-        sightings = await run_sync(lookout.look, files, entries)
+        snapshots = await run_sync(reader.read, files, entries)
 
         # Asked only after the files are read: a command that began or ended in between was swept
         # by its own server, which moved the entries on, and then this batch looks at them again.
         suspects, claims = self._commands.suspects(), self._claims.live()
         found = [
-            self._attribute(lookout, s, entries.get(s.file), suspects, claims) for s in sightings
+            self._attribute(reader, s, entries.get(s.file), suspects, claims) for s in snapshots
         ]
         if changes := list(filter(None, found)):
             changes = await run_sync(with_content, self._git, changes)
@@ -193,11 +193,11 @@ class Tracker:
         async with self._store.transaction():
             current = self.baseline.entries(files)
             overtaken = [file for file in files if current.get(file) != entries.get(file)]
-            for sighting in (s for s in sightings if s.file not in overtaken):
-                self.baseline.put(sighting.file, sighting.stamp, sighting.version)
-                if sighting.version is None:
-                    self.baseline.forget_stamp(sighting.file)
-                change, own = judged.get(sighting.file, (None, []))
+            for snapshot in (s for s in snapshots if s.file not in overtaken):
+                self.baseline.put(snapshot.file, snapshot.stamp, snapshot.version)
+                if snapshot.version is None:
+                    self.baseline.forget_stamp(snapshot.file)
+                change, own = judged.get(snapshot.file, (None, []))
                 if change and (seq := self._ledger.record(evolve(change, branch=branch))):
                     verdicts += [(seq, verdict) for verdict in own]
                     self._buffers.expect(change.file, change.after)
@@ -205,35 +205,35 @@ class Tracker:
 
     def _attribute(
         self,
-        lookout: Lookout,
-        sighting: Sighting,
+        reader: Reader,
+        snapshot: Snapshot,
         entry: Entry | None,
         suspects: Suspects | None,
         claims: list[Claim],
     ) -> Change | None:
         """`None` if the change concerns no agent."""
-        file, after, twin = sighting.file, sighting.version, lookout.twins.get(sighting.file)
+        file, after, twin = snapshot.file, snapshot.version, reader.twins.get(snapshot.file)
         # An old file without an entry is not new: it has only stopped being ignored.
-        if not sighting.differs or not (entry or sighting.when >= lookout.news_since):
+        if not snapshot.differs or not (entry or snapshot.when >= reader.news_since):
             return None
-        by_user = self._buffers.saved_by_user(file, sighting.found, after)
+        by_user = self._buffers.saved_by_user(file, snapshot.found, after)
 
-        if suspects and not by_user and (entry or sighting.when >= suspects.since):
+        if suspects and not by_user and (entry or snapshot.when >= suspects.since):
             author = suspects.author
-            author = evolve(author, other=OUTSIDE.other) if sighting.by_git else author
-            before = entry.version if entry else self._unseen(sighting)
+            author = evolve(author, other=OUTSIDE.other) if snapshot.by_git else author
+            before = entry.version if entry else self._unseen(snapshot)
             return Change(file, author, before, after, author.agents[0].session_id, twin=twin)
 
         intruded = (
             claim
             for claim in claims
-            if sighting.when >= self._claimed_since.get(claim.id, math.inf)
+            if snapshot.when >= self._claimed_since.get(claim.id, math.inf)
             and claim.covers(file, self._claims.ignore_case)
         )
-        if sighting.by_git or not (claim := next(intruded, None)):
+        if snapshot.by_git or not (claim := next(intruded, None)):
             return None
         followed = bool(self._followed and self._followed(posixpath.dirname(file)))
-        before = lookout.before(sighting, entry) or self._unseen(sighting, followed)
+        before = reader.before(snapshot, entry) or self._unseen(snapshot, followed)
         last = self._ledger.last(file) if by_user else None
         if last and last.in_buffer and not (entry and disk.time_of(entry.stamp) > last.at * 1e9):
             before = self._ledger.load(last.after)  # The save carries an agent's edit with it.
@@ -241,13 +241,13 @@ class Tracker:
             file, USER if by_user else OUTSIDE, before, after, claim.session_id, twin=twin
         )
 
-    def _unseen(self, sighting: Sighting, followed: bool = True) -> Version | None:
+    def _unseen(self, snapshot: Snapshot, followed: bool = True) -> Version | None:
         """What was there before a file that has no entry. A revert deletes it only if nothing."""
-        if sighting.version and (not followed or self.baseline.was_ignored(sighting.file)):
-            return Version(disk.UNSEEN, sighting.version.mode)
+        if snapshot.version and (not followed or self.baseline.was_ignored(snapshot.file)):
+            return Version(disk.UNSEEN, snapshot.version.mode)
         return None
 
-    def _lookout(self, changed: dict[str, stat_result | None], news_since: float) -> Lookout:
+    def _reader(self, changed: dict[str, stat_result | None], news_since: float) -> Reader:
         root, head_moved = self._access.root, self._git.head_moved()
         needs_git = any(
             not self.baseline.known_stamp(file) or changed_at(root, file, found) <= head_moved
@@ -255,9 +255,7 @@ class Tracker:
         )
         index = self._git.index(changed) if needs_git else {}
         removed = self._git.removed() if None in changed.values() else set()
-        return Lookout(
-            root, changed, self._renames(changed), index, removed, head_moved, news_since
-        )
+        return Reader(root, changed, self._renames(changed), index, removed, head_moved, news_since)
 
     def _renames(self, changed: dict[str, stat_result | None]) -> dict[str, str]:
         gone = {

@@ -2,45 +2,25 @@
 
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from typing import Annotated
 
 from anyio.to_thread import run_sync
-from attrs import frozen
 
 from cadre.checkout import disk
 from cadre.checkout.access import Access
 from cadre.checkout.buffers import Buffers
+from cadre.checkout.changes.protocol import Merged, MergePlan, Skipped
+from cadre.checkout.editing.writes import Writes
 from cadre.checkout.ledger import Change
-from cadre.checkout.merge import Conflict, Step, undo
+from cadre.checkout.text.merge import Conflict, Step, undo
 from cadre.checkout.wording import name_some
 from cadre.checkout.writers import Author
-from cadre.checkout.writes import Writes
 from cadre.errors import Code, Refusal
 
 CONFLICT = "Someone else has changed the same lines since."
 MOST_NAMED = 20
 
 
-@frozen
-class Skipped:
-    path: str
-    reason: str
-
-
-@frozen
-class Merged:
-    paths: tuple[str, ...]
-    skipped: Annotated[tuple[Skipped, ...] | None, "What was left as it is."] = None
-
-
-@frozen
-class MergePlan:
-    clean: tuple[str, ...]
-    conflicts: tuple[str, ...]
-    skipped: Annotated[tuple[Skipped, ...], "What cannot be written."]
-
-
-class Merges:
+class BatchMerge:
     """Each file comes with the steps to undo in it."""
 
     def __init__(self, access: Access, buffers: Buffers, writes: Writes) -> None:

@@ -8,8 +8,8 @@ from attrs import frozen
 from cadre.checkout.claims import Claim
 from cadre.checkout.disk import content_of
 from cadre.checkout.ledger import Change
-from cadre.checkout.lines import Hunk, Span, compare, join, split, surviving, written
-from cadre.checkout.merge import Step, is_text
+from cadre.checkout.text.lines import Hunk, Span, compare, join, split, surviving, written
+from cadre.checkout.text.merge import Step, is_text
 from cadre.checkout.wording import name_some
 from cadre.checkout.writers import Author, Writer
 

@@ -9,8 +9,8 @@ from string import ascii_lowercase, ascii_uppercase
 
 from cadre.checkout.disk import Version, content_of
 from cadre.checkout.git import blob_id
-from cadre.checkout.lines import Hunk, differences
-from cadre.checkout.text import is_binary, is_utf8
+from cadre.checkout.text.encoding import is_binary, is_utf8
+from cadre.checkout.text.lines import Hunk, differences
 
 CONTEXT = 3
 LARGEST_LITERAL = 2**20

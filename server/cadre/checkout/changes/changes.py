@@ -6,13 +6,7 @@ from pathlib import Path
 from anyio.to_thread import run_sync
 from attrs import evolve
 
-from cadre.checkout.claims import NoParams
-from cadre.checkout.disk import Version, content_of
-from cadre.checkout.ledger import Change, Ledger, by_file
-from cadre.checkout.merge import Step, undo, with_markers
-from cadre.checkout.merges import Merged, MergePlan, Skipped
-from cadre.checkout.patch import count_lines, patch
-from cadre.checkout.protocol import (
+from cadre.checkout.changes.protocol import (
     AgentsWithChanges,
     AgentWithChanges,
     ChangedFile,
@@ -20,20 +14,28 @@ from cadre.checkout.protocol import (
     Diff,
     FileTexts,
     MergeChanges,
+    Merged,
+    MergePlan,
     MergeView,
     OfFile,
     OfSession,
     Selection,
+    Skipped,
     UncertainFile,
     UndoRevert,
 )
-from cadre.checkout.reverts import Reverts
-from cadre.checkout.selection import Selector, name_in
-from cadre.checkout.text import decode
-from cadre.checkout.tracker import Tracker
+from cadre.checkout.changes.reverts import Reverts
+from cadre.checkout.changes.selection import Selector, name_in
+from cadre.checkout.claims import NoParams
+from cadre.checkout.disk import Version, content_of
+from cadre.checkout.editing.writes import Writes
+from cadre.checkout.ledger import Change, Ledger, by_file
+from cadre.checkout.text.encoding import decode
+from cadre.checkout.text.merge import Step, undo, with_markers
+from cadre.checkout.text.patch import count_lines, patch
+from cadre.checkout.tracking.tracker import Tracker
 from cadre.checkout.worktrees.applies import Applies
 from cadre.checkout.worktrees.worktrees import Worktrees
-from cadre.checkout.writes import Writes
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
 

@@ -8,10 +8,10 @@ from anyio.to_thread import run_sync
 
 from cadre.checkout import disk
 from cadre.checkout.disk import Version
+from cadre.checkout.editing.writes import Revise
 from cadre.checkout.ledger import Change
 from cadre.checkout.worktrees.worktree import Worktree
 from cadre.checkout.writers import Author, Writer
-from cadre.checkout.writes import Revise
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
 

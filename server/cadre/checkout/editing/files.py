@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from cadre.checkout import disk, text
+from cadre.checkout import disk
 from cadre.checkout.access import Access
 from cadre.checkout.disk import LARGEST_FILE, Version, content_of
+from cadre.checkout.editing.writes import Revise
 from cadre.checkout.ledger import Change
+from cadre.checkout.text import edit
+from cadre.checkout.text.encoding import decode, fingerprint, is_binary
 from cadre.checkout.writers import Writer
-from cadre.checkout.writes import Revise
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
 
@@ -26,7 +28,7 @@ class _Unseen(Exception):
         self.current = current
 
 
-class Medium(Protocol):
+class Backend(Protocol):
     """Where the files are: in the shared checkout, or in a worktree."""
 
     async def current(self, file: str) -> Version | None: ...
@@ -45,20 +47,20 @@ class Medium(Protocol):
 class Files:
     """`anywhere` lets a path leave the workspace."""
 
-    def __init__(self, access: Access, store: Store, medium: Medium) -> None:
+    def __init__(self, access: Access, store: Store, backend: Backend) -> None:
         self._access = access
         self._store = store
-        self._medium = medium
+        self._backend = backend
 
     async def read(self, given: str, reader: Writer | None, anywhere: bool) -> str:
         with _explained("read", given):
             path = self._access.resolve(given, anywhere=anywhere)
             file = disk.name_of(path, self._access.root)
-            version = await self._medium.current(file)
+            version = await self._backend.current(file)
             if reader and self._seen(reader, file)[0] != (seen := _fingerprint(version)):
                 async with self._store.transaction():
                     self._note(reader, file, seen)
-            return text.decode(_text_of(path, file, version))
+            return decode(_text_of(path, file, version))
 
     async def write(self, given: str, content: str, writer: Writer, anywhere: bool) -> str:
         with _explained("write", given):
@@ -69,12 +71,12 @@ class Files:
                 old = _text_of(path, file, current) if current or path.exists() else b""
                 if _fingerprint(current) != seen:
                     raise _Unseen(current)
-                return _revised(file, current, text.rewrite(file, old, content))
+                return _revised(file, current, edit.rewrite(file, old, content))
 
             try:
                 change = await self._apply(file, writer, revise, seen)
             except _Unseen as unseen:
-                names = seen and self._medium.changers(writer, file, since, unseen.current)
+                names = seen and self._backend.changers(writer, file, since, unseen.current)
                 if unseen.current:
                     raise _read_first(file, names) from None
                 async with self._store.transaction():
@@ -97,7 +99,7 @@ class Files:
             def revise(current: Version | None) -> Version:
                 nonlocal count
                 content = _text_of(path, file, current)
-                content, count = text.replace(file, content, old, new, everywhere)
+                content, count = edit.replace(file, content, old, new, everywhere)
                 return _revised(file, current, content)
 
             change = await self._apply(file, writer, revise, self._seen(writer, file)[0])
@@ -110,7 +112,7 @@ class Files:
             raise Refusal(Code.INVALID_PARAMS, f"{given} names a folder. Give a file's path.")
         if path.exists() and not os.access(path, os.W_OK):  # A rename would get past that.
             raise Refusal(Code.UNAUTHORIZED, f"{given} is read-only. Tell the user.")
-        await self._medium.require(writer)
+        await self._backend.require(writer)
         return path, disk.name_of(path, self._access.root)
 
     async def _apply(self, file: str, writer: Writer, revise: Revise, seen: str | None) -> Change:
@@ -119,24 +121,24 @@ class Files:
             if seen is None or seen == _fingerprint(change.before):
                 self._note(writer, file, _fingerprint(change.after))
 
-        return await self._medium.write(file, writer, revise, note)
+        return await self._backend.write(file, writer, revise, note)
 
     def _seen(self, reader: Writer, file: str) -> tuple[str | None, int]:
         sql = "SELECT fingerprint, seq FROM reads WHERE session_id = ? AND file = ?"
         row = self._store.row(sql, reader.session_id, file)
         return (row[0], row[1]) if row else (None, 0)
 
-    def _note(self, reader: Writer, file: str, fingerprint: str | None) -> None:
-        if fingerprint is None:
+    def _note(self, reader: Writer, file: str, seen: str | None) -> None:
+        if seen is None:
             sql = "DELETE FROM reads WHERE session_id = ? AND file = ?"
             self._store.execute(sql, reader.session_id, file)
         else:
             sql = "REPLACE INTO reads SELECT ?, ?, ?, ifnull(max(seq), 0) FROM changes"
-            self._store.execute(sql, reader.session_id, file, fingerprint)
+            self._store.execute(sql, reader.session_id, file, seen)
 
 
 def _fingerprint(version: Version | None) -> str | None:
-    return text.fingerprint(content_of(version)) if version else None
+    return fingerprint(content_of(version)) if version else None
 
 
 def _text_of(path: Path, file: str, version: Version | None) -> bytes:
@@ -148,7 +150,7 @@ def _text_of(path: Path, file: str, version: Version | None) -> bytes:
         raise Refusal(Code.NOT_FOUND, f"{file} does not exist. Look for it with glob.")
     if version.content is None:
         raise _too_large(file, "is")
-    if text.is_binary(version.content):
+    if is_binary(version.content):
         raise Refusal(Code.INVALID_PARAMS, f"{file} is binary or UTF-16, not UTF-8 text. Use bash.")
     return version.content
 

@@ -12,11 +12,11 @@ import anyio
 from anyio.to_thread import run_sync
 
 from cadre.checkout import disk
-from cadre.checkout.bell import Bell
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.claims import Claim
 from cadre.checkout.scopes import base
-from cadre.checkout.tracker import Tracker
+from cadre.checkout.tracking.tracker import Tracker
+from cadre.checkout.wakeup import Wakeup
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Watcher:
         self._buffers = buffers
         self._tracker = tracker
         self._bases: frozenset[str] = frozenset()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._dirty: set[str] | None = None
         self._watched: set[str] = set()
         self._gave_up = False
@@ -44,7 +44,7 @@ class Watcher:
                 self._dirty = None
                 self._swept = self._swept or anyio.Event()
             self._bases = bases
-            self._bell.ring()
+            self._wakeup.send()
 
     async def swept(self) -> None:
         """Returns once the folders that it follows have their baseline."""
@@ -66,7 +66,7 @@ class Watcher:
                         stop.set()
                         stop, self._watched = anyio.Event(), set(folders)
                         listeners.start_soon(self._listen, folders, stop)
-                    await self._bell.wait()
+                    await self._wakeup.wait()
             finally:
                 stop.set()
 
@@ -99,7 +99,7 @@ class Watcher:
         )
         # This sweep starts only once the watches are set, so nothing can fall between the two.
         self._dirty = None
-        self._bell.ring()
+        self._wakeup.send()
         try:
             async for batch in batches:
                 for change, path in batch:
@@ -112,7 +112,7 @@ class Watcher:
             else:
                 self._give_up(error)
             self._dirty = None
-            self._bell.ring()
+            self._wakeup.send()
 
     def _notice(self, name: str, came_or_went: bool) -> None:
         if came_or_went:
@@ -121,7 +121,7 @@ class Watcher:
         if folder in self._watched and disk.STAGED not in name:
             if self._dirty is not None:
                 self._dirty |= {folder, name}
-            self._bell.ring()
+            self._wakeup.send()
 
     def _give_up(self, error: Exception) -> None:
         self._gave_up = True

@@ -12,13 +12,13 @@ from attrs import evolve, frozen
 from cadre.checkout import disk
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.disk import Version, content_of
+from cadre.checkout.editing.writes import Writes
+from cadre.checkout.findings.verdicts import Case, Verdicts, identify
 from cadre.checkout.git import Git
 from cadre.checkout.ledger import Ledger
-from cadre.checkout.lines import Span, compare, follow, join, split, written
-from cadre.checkout.merge import Conflict, is_text, merge
-from cadre.checkout.text import fingerprint
-from cadre.checkout.verdicts import Case, Verdicts, identify
-from cadre.checkout.writes import Writes
+from cadre.checkout.text.encoding import fingerprint
+from cadre.checkout.text.lines import Span, compare, follow, join, split, written
+from cadre.checkout.text.merge import Conflict, is_text, merge
 
 MOST_FOLLOWED = 30
 FILES_A_SECOND = 16
@@ -33,7 +33,7 @@ class Located:
     spans: tuple[Span, ...]
 
 
-class Cases:
+class Locations:
     def __init__(
         self,
         root: Path,

@@ -1,0 +1,1 @@
+"""What users do with an agent's changes: list, diff, revert and apply."""

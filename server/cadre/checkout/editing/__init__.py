@@ -1,0 +1,1 @@
+"""How Cadre itself reads and writes files, so that no update is lost."""

@@ -1,0 +1,1 @@
+"""Pure work on file content: decoding, editing, comparing, merging and patches."""

@@ -1,0 +1,1 @@
+"""Finds the changes that commands and other programs make, and who made them."""
