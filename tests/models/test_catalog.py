@@ -47,7 +47,7 @@ async def test_a_bare_name_works_only_when_it_is_unambiguous(models, monkeypatch
     assert models.check("gpt-5") == "openai/gpt-5"
     assert models.check("openrouter/openai/gpt-5") == "openrouter/openai/gpt-5"
     with pytest.raises(Refusal, match="ENDPOINT/MODEL"):
-        models.check(None)
+        models.check("codex-max")
 
 
 async def test_a_model_stays_the_same_until_its_config_changes(models, configure):

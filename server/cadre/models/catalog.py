@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio import to_thread
 
+from cadre.config.keys import Config
 from cadre.config.settings import Settings
 from cadre.models.failures import SILENT, Failure
 from cadre.models.model import Model
@@ -22,17 +23,20 @@ LISTING_SECONDS = 10
 class Models:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._config: Config | None = None
+        self._routes: dict[str | None, Route] = {}
+        """By the name asked for, under that config."""
         self._models: dict[Route, Model] = {}
         self._transports: dict[Server, Transport] = {}
         self._loading = anyio.Lock()
 
     def check(self, name: str | None) -> str:
         """The full ENDPOINT/MODEL name, if the config lets it be used. `None` is the default."""
-        return find_route(self._settings, name).name
+        return self._route(name).name
 
     async def open(self, name: str | None) -> Model:
-        """The same object for as long as the config and the key stay the same."""
-        route = find_route(self._settings, name)
+        """The same object for as long as the config stays the same."""
+        route = self._route(name)
         if route not in self._models:
             async with self._loading:
                 if route not in self._models:
@@ -55,6 +59,13 @@ class Models:
         with anyio.move_on_after(1, shield=True):
             for transport in list(self._transports.values()):
                 await transport.aclose()
+
+    def _route(self, name: str | None) -> Route:
+        if (config := self._settings.current()) is not self._config:
+            self._config, self._routes = config, {}
+        if name not in self._routes:
+            self._routes[name] = find_route(self._settings, name)
+        return self._routes[name]
 
     def _load(self, route: Route) -> Model:
         return Model(route, find_terms(route), self._transport(route.server))

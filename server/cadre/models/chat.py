@@ -27,7 +27,10 @@ class ChatDraft(Draft):
         if choices := event.get("choices"):
             choice = choices[0]
             delta = choice.get("delta") or choice.get("message") or {}
-            self._take_content(delta.get("content"))
+            content = delta.get("content")
+            if isinstance(content, list):
+                content = "".join(block.get("text") or "" for block in content)
+            self.write(content, self._text, self.said)
             if len(delta) > ("content" in delta):
                 self._take_rest(delta)
             if reason := choice.get("finish_reason"):
@@ -42,11 +45,6 @@ class ChatDraft(Draft):
         if usage := event.get("usage"):
             self._take_usage(usage)
 
-    def _take_content(self, content: Json) -> None:
-        if isinstance(content, list):
-            content = "".join(block.get("text") or "" for block in content)
-        self.write(content, self._text, self.said)
-
     def _take_rest(self, delta: Json) -> None:
         for field in REASONING_FIELDS:
             if isinstance(delta.get(field), str) and self._reasoning_field in (None, field):
@@ -58,7 +56,7 @@ class ChatDraft(Draft):
             self._kept["extra_content"] = extra
         if refusal := delta.get("refusal"):
             self._refused = True
-            self._take_content(refusal)
+            self.write(refusal, self._text, self.said)
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
 
@@ -127,10 +125,8 @@ class ChatBody(Body):
 
     def options(self) -> dict[str, Json]:
         setup, server, model = self.setup, self.setup.route.server, self.setup.route.model
-        openai = server.run_by("openai") or server.host.endswith(".openai.azure.com")
-        claude = server.run_by("openrouter") and model.startswith("anthropic/")
-        self._deepseek = server.run_by("deepseek")
-        self._gemini = server.run_by("gemini")
+        openai = "openai" in server.run_by or server.host.endswith(".openai.azure.com")
+        claude = "openrouter" in server.run_by and model.startswith("anthropic/")
         functions = [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
             for tool in setup.tools
@@ -142,7 +138,7 @@ class ChatBody(Body):
             "tools": [{"type": "function", "function": function} for function in functions] or None,
             "reasoning_effort": setup.effort,
             "max_completion_tokens" if openai else "max_tokens": setup.max_tokens,
-            "prompt_cache_key": setup.cache_key if server.run_by("openai") else None,
+            "prompt_cache_key": setup.cache_key if "openai" in server.run_by else None,
             "cache_control": {"type": "ephemeral"} if claude else None,
             "messages": [{"role": "system", "content": setup.system}] if setup.system else [],
         }
@@ -152,7 +148,8 @@ class ChatBody(Body):
 
     def add_reply(self, parts: list[Part]) -> None:
         message: dict[str, Json] = {"role": "assistant", "content": None}
-        if self._deepseek:  # It insists on the field, even for a reply that another model wrote.
+        run_by = self.setup.route.server.run_by
+        if "deepseek" in run_by:  # It insists on the field, even in another model's reply.
             message["reasoning_content"] = ""
         for part in parts:
             if part.kind == "kept":
@@ -162,7 +159,7 @@ class ChatBody(Body):
             else:
                 calls = message.setdefault("tool_calls", [])
                 function = {"name": part.name, "arguments": part.content}
-                fields = part.fields or (UNSIGNED if self._gemini and not calls else {})
+                fields = part.fields or (UNSIGNED if "gemini" in run_by and not calls else {})
                 calls.append({"id": part.id, "type": "function", "function": function, **fields})
         self.add(message)
 

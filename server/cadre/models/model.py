@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 import anyio
@@ -68,7 +69,6 @@ class _Conversation:
         self._server = model.route.server
         self._body = body
         self._cold_prefix = cacheable_prefix(self._server.api, body)
-        self._truncates = self._server.run_by("ollama")
         self._uncounted = 0
         """How far the provider's last count was above the estimate from the bytes."""
 
@@ -80,7 +80,7 @@ class _Conversation:
         self._body.append(message)
 
     async def ask(self, listener: Listener) -> Reply:
-        if self._truncates and self.tokens > self._model.context_window:
+        if "ollama" in self._server.run_by and self.tokens > self._model.context_window:
             detail = f"it would drop all but {self._model.context_window:,} tokens"
             raise Failure(OVERFLOW, detail).final(self._server)
 
@@ -110,12 +110,10 @@ class _Conversation:
     async def _attempt(self, listener: Listener) -> Reply:
         model, body, estimate = self._model, self._body, self.tokens
         draft = body.draft()
-        async with (
-            model.warming.turn(self._cold_prefix) as begun,
-            model.transport.request(body.path, body.blocks()) as stream,
-        ):
-            begun()
-            self._cold_prefix = None
+        async with model.warming.turn(self._cold_prefix) if self._cold_prefix else nullcontext():
+            stream = await model.transport.request(body.path, body.blocks())
+        self._cold_prefix = None
+        with stream:
             try:
                 await _read(stream, draft, listener)
             except BaseException:

@@ -37,7 +37,7 @@ class Terms:
 def find_terms(route: Route) -> Terms:
     """Slow the first time that it needs the price list."""
     endpoint = route.server.endpoint
-    if route.server.run_by("ollama"):
+    if "ollama" in route.server.run_by:
         listed = Terms(OLLAMA_WINDOW)
     elif endpoint.prices and endpoint.context_window:
         listed = Terms()

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cached_property
 from urllib.parse import SplitResult, urlsplit
 
 from attrs import field, frozen
@@ -25,21 +26,24 @@ class Server:
     key: str = field(repr=False)
     endpoint: Endpoint
 
-    @property
+    @cached_property
     def host(self) -> str:
         return self.url.hostname or ""
 
-    def run_by(self, built_in: str) -> bool:
-        """Whether this is that provider, under its built-in name or at its address."""
+    @cached_property
+    def run_by(self) -> set[str]:
+        """The built-in endpoints whose name or address it has."""
+        return {name for name in BUILT_IN if name == self.name or self._has_address_of(name)}
+
+    def _has_address_of(self, built_in: str) -> bool:
         known = urlsplit(BUILT_IN[built_in].base_url or "")
-        same = self.url.port == known.port if known.port else self.host == known.hostname
-        return same or self.name == built_in
+        return self.url.port == known.port if known.port else self.host == known.hostname
 
     def __str__(self) -> str:
         return f"`{self.name}` ({self.url._replace(query='').geturl()})"
 
 
-@frozen
+@frozen(cache_hash=True)
 class Route:
     server: Server
     model: str

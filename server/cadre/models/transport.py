@@ -1,11 +1,12 @@
 """HTTP to one endpoint, shared by every agent that uses it. Slow to import."""
 
+import asyncio
 import ipaddress
 import json
 import time
 import urllib.request
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from functools import partial
 
@@ -35,26 +36,22 @@ class Transport:
         self._session: aiohttp.ClientSession | None = None
         self._has_answered = False
 
-    @asynccontextmanager
-    async def request(self, path: str, body: list[bytes] | None) -> AsyncIterator["Stream"]:
-        """Enters once the server has accepted. All that goes wrong is raised as a `Failure`."""
+    async def request(self, path: str, body: list[bytes] | None) -> "Stream":
+        """Returns once the server has accepted. All that goes wrong is raised as a `Failure`."""
         try:
-            with anyio.fail_after(CONNECT_SECONDS + self._idle):  # It may never read the body.
+            async with asyncio.timeout(CONNECT_SECONDS + self._idle):  # It may never read the body.
                 response = await self._send(path, body)
         except (aiohttp.ClientError, OSError, UnicodeError) as error:
             raise self._unanswered(error) from None
 
         self._has_answered = True
-        try:
-            if not 200 <= response.status < 300:
-                raise await self._refused(response)
-            yield Stream(response.content)
-        finally:
-            response.release()
+        if 200 <= response.status < 300:
+            return Stream(response)
+        raise await self._refused(response)
 
     async def model_names(self) -> list[str]:
         path = "models?limit=1000" if self.server.api == "messages" else "models"
-        async with self.request(path, None) as stream:
+        with await self.request(path, None) as stream:
             body = await stream.read_all(MOST_BYTES)
         try:
             listing = json.loads(body)
@@ -110,8 +107,8 @@ class Transport:
 
     async def _refused(self, response: aiohttp.ClientResponse) -> Failure:
         body = b""
-        with suppress(Failure), anyio.move_on_after(CONNECT_SECONDS):
-            body = await Stream(response.content).read_all(MOST_ERROR_BYTES)
+        with Stream(response) as stream, suppress(Failure), anyio.move_on_after(CONNECT_SECONDS):
+            body = await stream.read_all(MOST_ERROR_BYTES)
         failure = failures.refused(response.status, body.decode(errors="replace"))
 
         pause = _retry_after(response.headers) if failure.cause.waits else 0
@@ -124,8 +121,16 @@ class Transport:
 
 
 class Stream:
-    def __init__(self, content: aiohttp.StreamReader) -> None:
-        self._content = content
+    """Leaving it hangs up, unless all was read."""
+
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self._response, self._content = response, response.content
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._response.release()
 
     async def read(self) -> bytes:
         """Whatever has arrived. Empty at the end."""

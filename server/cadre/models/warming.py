@@ -4,7 +4,7 @@ An entry can be read only once the reply that wrote it has begun. Siblings that 
 otherwise each pay to write it.
 """
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
@@ -27,18 +27,15 @@ class Warming:
         self._begun: dict[int, anyio.Event] = {}
 
     @asynccontextmanager
-    async def turn(self, prefix: int | None) -> AsyncIterator[Callable[[], None]]:
-        """Gives the function to call when the reply has begun."""
-        if prefix is None:
-            yield lambda: None
-        elif prefix in self._begun:
+    async def turn(self, prefix: int) -> AsyncIterator[None]:
+        """Goes around a request, until its reply has begun."""
+        if prefix in self._begun:
             with anyio.move_on_after(LONGEST_WAIT):
                 await self._begun[prefix].wait()
-            yield lambda: None
+            yield
         else:
-            begun = self._begun[prefix] = anyio.Event()
+            self._begun[prefix] = anyio.Event()
             try:
-                yield begun.set
+                yield
             finally:
-                begun.set()
-                del self._begun[prefix]
+                self._begun.pop(prefix).set()
