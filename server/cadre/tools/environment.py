@@ -7,13 +7,12 @@ from contextlib import suppress
 from cadre.config.endpoints import key_variables
 from cadre.config.keys import Config
 
-SECRET_NAME = re.compile(
-    r"(?!GIT_CONFIG_KEY_).*"
+SECRET_NAME = (
+    r"(?i)(?!GIT_CONFIG_KEY_).*"
     r"((^|_)(KEYS?|PASS|PAT|AUTH|DSN)|APIKEY|TOKENS?|SECRETS?|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?|_PWD)"
-    r"($|_(?!SOCK$))",
-    re.IGNORECASE,
+    r"($|_(?!SOCK$))"
 )
-PASSWORD_IN_URL = re.compile(r"://[^/@:\s]*:[^/@\s]+@")
+PASSWORD_IN_URL = r"://[^/@:\s]*:[^/@\s]+@"
 SHORTEST_KEY = 12
 """Local model servers take stand-ins such as `ollama`, which also occur in ordinary text."""
 
@@ -39,8 +38,8 @@ def child_environment(config: Config) -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name not in names
-        and not SECRET_NAME.match(name)
-        and not PASSWORD_IN_URL.search(value)
+        and not re.match(SECRET_NAME, name)
+        and not re.search(PASSWORD_IN_URL, value)
         and not any(key in value for key in keys)
     } | UNATTENDED
 

@@ -5,7 +5,7 @@ import re
 HALF = 500_000
 """The bytes kept from each end."""
 
-ESCAPES = re.compile(
+ESCAPES = (
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # Colours and cursor movement.
     r"|\x1b[\]PX^_][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # Titles, links and other strings.
     r"|\x1b[ -/]*[0-~]"
@@ -15,7 +15,7 @@ ESCAPES = re.compile(
 
 def plain(raw: bytes | bytearray) -> str:
     """Of a line that was redrawn, as progress bars are, the last state is kept."""
-    lines = ESCAPES.sub("", raw.decode(errors="replace")).split("\n")
+    lines = re.sub(ESCAPES, "", raw.decode(errors="replace")).split("\n")
     return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import anyio
 from attrs import frozen
@@ -21,16 +21,18 @@ from cadre.tools.approvals import Approvals
 from cadre.tools.environment import child_environment, conceal_own_secrets, model_keys
 from cadre.tools.output import Output
 from cadre.tools.process import execute
-from cadre.tools.sandbox.sandbox import Sandbox
 from cadre.tools.tool import Caller, Tool
 from cadre.wire.fields import Within
 from cadre.wire.schema import schema_of
 
+if TYPE_CHECKING:
+    from cadre.tools.sandbox.sandbox import Sandbox
+
 TOOL_TIMEOUT = 120
 LONGEST_TIMEOUT = 3600
 
-BLOCKED_WRITE = re.compile(r"Read-only file system|EROFS|resource busy|Operation not permitted")
-BLOCKED_NETWORK = re.compile(
+BLOCKED_WRITE = r"Read-only file system|EROFS|resource busy|Operation not permitted"
+BLOCKED_NETWORK = (
     r"Network is unreachable|Could not resolve|name resolution|Name or service not known"
     r"|nodename nor servname|ENOTFOUND|EAI_AGAIN|ENETUNREACH|dns error|no such host"
 )
@@ -63,7 +65,7 @@ class Shell:
         self._settings = settings
         self._approvals = approvals
         self._around = around
-        self._sandbox = Sandbox(access, settings)
+        self._opened: Sandbox | None = None
 
     async def run(
         self,
@@ -88,7 +90,7 @@ class Shell:
         async with self._around(caller.writer) if writes else nullcontext():
             with anyio.move_on_after(timeout or LONGEST_TIMEOUT):
                 if confined:
-                    code = await self._sandbox.run(arguments, output.take, writable=writes)
+                    code = await self._sandbox().run(arguments, output.take, writable=writes)
                 else:
                     conceal_own_secrets(config)
                     root, environment = self._access.root, child_environment(config)
@@ -117,10 +119,17 @@ class Shell:
 
     async def sandbox_problem(self) -> str | None:
         """Why commands cannot be sandboxed here, and the fix."""
-        return await self._sandbox.problem()
+        return await self._sandbox().problem()
 
     async def aclose(self) -> None:
-        await self._sandbox.aclose()
+        if self._opened:
+            await self._opened.aclose()
+
+    def _sandbox(self) -> "Sandbox":
+        from cadre.tools.sandbox.sandbox import Sandbox
+
+        self._opened = self._opened or Sandbox(self._access, self._settings)
+        return self._opened
 
     async def _bash(self, arguments: Bash, caller: Caller) -> str:
         timeout = arguments.timeout or TOOL_TIMEOUT
@@ -139,7 +148,7 @@ class Shell:
         if escalate and escalate.strip():
             await self._approvals.require(command, caller, escalate)
             return False
-        if not (problem := await self._sandbox.problem()):
+        if not (problem := await self.sandbox_problem()):
             return True
 
         try:
@@ -167,9 +176,9 @@ class Shell:
 
 def _hint(output: str, caller: Caller, network: bool) -> str | None:
     ending = output[-4000:]
-    if not network and BLOCKED_NETWORK.search(ending):
+    if not network and re.search(BLOCKED_NETWORK, ending):
         cause = "The sandbox has no network."
-    elif not BLOCKED_WRITE.search(ending):
+    elif not re.search(BLOCKED_WRITE, ending):
         return None
     elif caller.sandbox == "read-only":
         cause = "This session is read-only: only $TMPDIR is writable."

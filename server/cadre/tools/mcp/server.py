@@ -13,7 +13,9 @@ from attrs import Factory, define
 from cadre.checkout.access import Access
 from cadre.config.settings import Settings
 from cadre.errors import Refusal
+from cadre.tools.approvals import Approvals
 from cadre.tools.environment import conceal_own_secrets
+from cadre.tools.mcp.consent import Consent
 from cadre.tools.mcp.declarations import Declaration
 from cadre.tools.mcp.launch import Launch, prepare
 from cadre.tools.mcp.listing import Listed, by_model_name
@@ -45,9 +47,11 @@ class Server:
         declaration: Declaration,
         access: Access,
         settings: Settings,
+        approvals: Approvals,
         report: Callable[[str], None],
     ) -> None:
         self.declaration = declaration
+        self.consent = Consent(declaration, approvals)
         self.tools: dict[str, Listed] = {}
         """By the names that models see, as of its latest start."""
         self.problem: str | None = None
@@ -59,6 +63,10 @@ class Server:
         if self._run:
             return "running" if self._run.link else "starting"
         return "failed" if self.problem else "idle"
+
+    def launch(self) -> Launch:
+        """Refuses a declaration that could not start."""
+        return prepare(self.declaration, self._access, self._settings.last_good())
 
     async def start(self, tasks: TaskGroup) -> None:
         """A slow start goes on after the wait for it, as a first download may take minutes."""
@@ -109,9 +117,8 @@ class Server:
     async def _keep(self, run: _Run) -> None:
         try:
             with run.scope:
-                config = self._settings.last_good()
-                launch = prepare(self.declaration, self._access, config)
-                conceal_own_secrets(config)
+                launch = self.launch()
+                conceal_own_secrets(self._settings.last_good())
                 await anyio.to_thread.run_sync(import_module, "cadre.tools.mcp.client")
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(self._end_waiting, run)

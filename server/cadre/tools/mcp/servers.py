@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import anyio
 from anyio.abc import TaskGroup
@@ -15,14 +15,14 @@ from cadre.checkout.writers import Writer
 from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 from cadre.tools.approvals import Approvals
-from cadre.tools.mcp.consent import Consent
 from cadre.tools.mcp.declarations import CONFIG, Declaration, server_files
-from cadre.tools.mcp.launch import prepare
-from cadre.tools.mcp.listing import Listed
 from cadre.tools.mcp.names import prefix
-from cadre.tools.mcp.server import Server
 from cadre.tools.tool import Caller, Tool, ToolError
 from cadre.wire.fields import Json
+
+if TYPE_CHECKING:
+    from cadre.tools.mcp.listing import Listed
+    from cadre.tools.mcp.server import Server
 
 MOST_TOOLS = 100
 """OpenAI's API takes 128, and Cadre has its own."""
@@ -48,12 +48,6 @@ class McpServerList:
     errors: Annotated[tuple[str, ...], "In the workspace's files, each as `FILE:LINE: message`."]
 
 
-@frozen
-class _Entry:
-    server: Server
-    consent: Consent
-
-
 class Mcp:
     def __init__(
         self,
@@ -67,7 +61,7 @@ class Mcp:
         self._access, self._settings, self._approvals = access, settings, approvals
         self._report, self._around = report, around
         self._files = server_files(access)
-        self._entries: dict[str, _Entry] = {}
+        self._servers: dict[str, Server] = {}
         self._given: dict[tuple[str, bool], dict[str, list[Tool[Any]]]] = {}
         """Each session's tools by server, kept so that its prompt stays the same."""
         self._reported: set[str] = set()
@@ -85,74 +79,74 @@ class Mcp:
 
     async def list_servers(self, params: ListMcpServers) -> McpServerList:
         """Lists the MCP servers of the config and the workspace, each with its state."""
-        entries = self._current().values()
+        servers = self._current().values()
         async with anyio.create_task_group() as starts:
-            for entry in entries:
-                if params.start and entry.consent.given:
-                    starts.start_soon(self._start, entry.server)
-        return McpServerList(tuple(map(_describe, entries)), tuple(self._files.errors()))
+            for server in servers:
+                if params.start and server.consent.given:
+                    starts.start_soon(self._start, server)
+        return McpServerList(tuple(map(_describe, servers)), tuple(self._files.errors()))
 
     async def tools_for(self, caller: Caller) -> list[Tool[Any]]:
         """Starts what the session needs. A root may wait here for the user's approval."""
         key = (caller.writer.session_id, caller.sandbox == "read-only")
-        given, entries = self._given.get(key), self._current()
+        given, servers = self._given.get(key), self._current()
         if given is None:
             self._report_once(*self._files.errors())
-            entries = {name: e for name, e in entries.items() if self._may_need(caller, name)}
+            servers = {name: servers[name] for name in servers if self._may_need(caller, name)}
         else:
-            entries = {name: entry for name, entry in entries.items() if name in given}
+            servers = {name: servers[name] for name in servers if name in given}
 
-        if entries:
+        if servers:
             async with anyio.create_task_group() as starts:
-                for entry in entries.values():
-                    starts.start_soon(self._make_ready, entry, caller)
+                for server in servers.values():
+                    starts.start_soon(self._make_ready, server, caller)
         if given is None:
-            given = self._given[key] = self._choose(entries, caller)
+            given = self._given[key] = self._choose(servers, caller)
         return [tool for tools in given.values() for tool in tools]
 
-    def _current(self) -> dict[str, _Entry]:
+    def _current(self) -> dict[str, "Server"]:
         """Follows the declarations. Of two with like names the first counts: the user's."""
         own = self._settings.last_good().mcp
         every = [*(Declaration(name, CONFIG, own[name]) for name in own), *self._files.items()]
         declared = {d.name: d for d in {prefix(d.name): d for d in reversed(every)}.values()}
 
         kept = {}
-        for name, entry in self._entries.items():
-            if entry.server.declaration == declared.get(name):
-                kept[name] = entry
+        for name, server in self._servers.items():
+            if server.declaration == declared.get(name):
+                kept[name] = server
             else:
-                entry.server.stop()
-        self._entries = {n: kept.get(n) or self._entry(declared[n]) for n in sorted(declared)}
-        return self._entries
+                server.stop()
+        self._servers = {n: kept.get(n) or self._server(declared[n]) for n in sorted(declared)}
+        return self._servers
 
-    def _entry(self, declaration: Declaration) -> _Entry:
-        server = Server(declaration, self._access, self._settings, self._report)
-        return _Entry(server, Consent(declaration, self._approvals))
+    def _server(self, declaration: Declaration) -> "Server":
+        from cadre.tools.mcp.server import Server
 
-    async def _make_ready(self, entry: _Entry, caller: Caller) -> None:
-        server, consent = entry.server, entry.consent
+        return Server(declaration, self._access, self._settings, self._approvals, self._report)
+
+    async def _make_ready(self, server: "Server", caller: Caller) -> None:
+        consent = server.consent
         if server.state == "failed" and consent.given and not caller.may_ask:
             return  # A thousand children must not each try it again.
         try:
             if not (consent.given or consent.denied):
-                # The user is not asked about a server that could not start.
-                prepare(server.declaration, self._access, self._settings.last_good())
+                server.launch()  # The user is not asked about a server that could not start.
             if await consent.seek(caller):
                 await self._start(server)
         except Refusal as refusal:
             server.fail(refusal.message)
 
-    async def _start(self, server: Server) -> None:
+    async def _start(self, server: "Server") -> None:
         await self._running.wait()
-        if any(entry.server is server for entry in self._entries.values()):
+        if server in self._servers.values():
             await server.start(self._tasks)
 
-    def _choose(self, entries: dict[str, _Entry], caller: Caller) -> dict[str, list[Tool[Any]]]:
+    def _choose(self, servers: dict[str, "Server"], caller: Caller) -> dict[str, list[Tool[Any]]]:
         chosen, room = {}, MOST_TOOLS
-        for name, entry in entries.items():
+        for name, server in servers.items():
             tools = [
                 self._tool(name, model_name, listed)
-                for model_name, listed in entry.server.tools.items()
+                for model_name, listed in server.tools.items()
                 if self._may_call(caller, name, listed)
             ]
             if len(tools) > room:
@@ -164,7 +158,7 @@ class Mcp:
                 chosen[name], room = tools, room - len(tools)
         return chosen
 
-    def _tool(self, server: str, name: str, listed: Listed) -> Tool[Any]:
+    def _tool(self, server: str, name: str, listed: "Listed") -> Tool[Any]:
         return Tool(
             name,
             listed.description,
@@ -175,29 +169,29 @@ class Mcp:
         )
 
     async def _call(
-        self, name: str, tool: Listed, arguments: dict[str, Json], caller: Caller
+        self, name: str, tool: "Listed", arguments: dict[str, Json], caller: Caller
     ) -> str:
-        entry = self._current().get(name)
-        if not entry or not entry.consent.given:
-            problem = "was changed, and the user has not approved that" if entry else "was removed"
+        server = self._current().get(name)
+        if not server or not server.consent.given:
+            problem = "was changed, and the user has not approved that" if server else "was removed"
             raise ToolError(f"Its server {problem}. Work without it.")
         if not self._may_call(caller, name, tool):
             message = "This session is read-only, and `mcp_read_only` does not list that tool."
             raise Refusal(Code.UNAUTHORIZED, f"{message} Work without it.")
 
         async with nullcontext() if self._only_reads(name, tool) else self._around(caller.writer):
-            return await entry.server.call(self._tasks, tool.name, arguments)
+            return await server.call(self._tasks, tool.name, arguments)
 
     def _may_need(self, caller: Caller, server: str) -> bool:
         return caller.sandbox != "read-only" or bool(self._read_only_patterns(server))
 
-    def _may_call(self, caller: Caller, server: str, tool: Listed) -> bool:
+    def _may_call(self, caller: Caller, server: str, tool: "Listed") -> bool:
         return caller.sandbox != "read-only" or self._is_vouched_for(server, tool)
 
-    def _only_reads(self, server: str, tool: Listed) -> bool:
+    def _only_reads(self, server: str, tool: "Listed") -> bool:
         return tool.claims_read_only or self._is_vouched_for(server, tool)
 
-    def _is_vouched_for(self, server: str, tool: Listed) -> bool:
+    def _is_vouched_for(self, server: str, tool: "Listed") -> bool:
         return any(fnmatchcase(tool.name, pattern) for pattern in self._read_only_patterns(server))
 
     def _read_only_patterns(self, server: str) -> list[str]:
@@ -211,8 +205,8 @@ class Mcp:
                 self._report(message)
 
 
-def _describe(entry: _Entry) -> McpServerInfo:
-    server, consent = entry.server, entry.consent
+def _describe(server: "Server") -> McpServerInfo:
+    consent = server.consent
     return McpServerInfo(
         server.declaration.name,
         server.declaration.source,
