@@ -7,7 +7,7 @@ from contextlib import suppress
 from cadre.config.endpoints import key_variables
 from cadre.config.keys import Config
 
-SECRET_NAME = (
+SECRET_NAME = re.compile(
     r"(?i)(?!GIT_CONFIG_KEY_).*"
     r"((^|_)(KEYS?|PASS|PAT|AUTH|DSN)|APIKEY|TOKENS?|SECRETS?|PASSW(OR)?D|PASSPHRASE|CREDENTIALS?|_PWD)"
     r"($|_(?!SOCK$))"
@@ -38,7 +38,7 @@ def child_environment(config: Config) -> dict[str, str]:
         name: value
         for name, value in os.environ.items()
         if name not in names
-        and not re.match(SECRET_NAME, name)
+        and not SECRET_NAME.match(name)
         and not re.search(PASSWORD_IN_URL, value)
         and not any(key in value for key in keys)
     } | UNATTENDED
