@@ -32,8 +32,8 @@ CREDENTIALS = """
 """
 """Below the home folder. Shell start-up files are here because people export keys in them."""
 
-GIT_NEEDS = ("HOME", "USERPROFILE", "SYSTEMROOT", "XDG_CONFIG_HOME", "GIT_CONFIG")
-"""How the variables begin by which git finds its config. It gets no others, and so no keys."""
+GIT_NEEDS = ("PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "XDG_CONFIG_HOME", "GIT_CONFIG")
+"""How the variables begin by which git finds its parts and config. It gets no others: no keys."""
 
 
 class Access:
@@ -146,16 +146,13 @@ class GitLayout:
         obeyed = [root / name for name in PROTECTED]
         self._sources = [root / ".git/HEAD", root / ".git/config", Path.home() / ".gitconfig"]
 
-        for top in (root, *root.parents):
-            folder = _pointer(top / ".git", "gitdir: ") or top / ".git"
-            if os.path.isfile(folder / "HEAD"):
-                self.top = top
-                self.folders = [real(folder), _pointer(folder / "commondir") or real(folder)]
-                files, hooks = _read_config(access.program("git"), top, self.folders)
-                self._sources += [*files, *hooks]
-                obeyed += [*self.folders, *files, *hooks]
-                obeyed += [hook for place in hooks for hook in _links(place)]
-                break
+        if found := find_repository(root):
+            self.top, folder = found
+            self.folders = [folder, _pointer(folder / "commondir") or folder]
+            files, hooks = _read_config(access.program("git"), self.top, self.folders)
+            self._sources += [*files, *hooks]
+            obeyed += [*self.folders, *files, *hooks]
+            obeyed += [hook for place in hooks for hook in _links(place)]
 
         self.protected = access._inside(map(real, obeyed))
         """Workspace-relative, with links resolved. They need not exist."""
@@ -166,6 +163,19 @@ class GitLayout:
 
     def _take_stamp(self) -> list[object]:
         return [stamp(path) for path in self._sources]
+
+
+def find_repository(root: Path) -> tuple[Path, Path] | None:
+    """The top of the repository that holds a folder, and its git folder."""
+    for top in (root, *root.parents):
+        folder = _pointer(top / ".git", "gitdir: ") or top / ".git"
+        if os.path.isfile(folder / "HEAD"):
+            return top, real(folder)
+    return None
+
+
+def git_environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(GIT_NEEDS)}
 
 
 def real(path: Path | str) -> Path:
@@ -194,8 +204,7 @@ def _read_config(git: str | None, top: Path, folders: list[Path]) -> tuple[list[
     """The repository's config files, included ones too, and its hook folders."""
     own, shared = folders
     files, hooks = {shared / "config"}, [shared / "hooks"]
-    environment = {name: os.environ[name] for name in os.environ if name.startswith(GIT_NEEDS)}
-    environment["GIT_DIR"] = str(own)
+    environment = git_environment() | {"GIT_DIR": str(own)}
     fields: list[str] = []
     with suppress(OSError, subprocess.TimeoutExpired):
         if git:

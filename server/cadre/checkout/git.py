@@ -10,7 +10,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from cadre.checkout.access import GIT_NEEDS, Access, stamp
+from cadre.checkout.access import Access, find_repository, git_environment, stamp
 from cadre.checkout.disk import LARGEST_FILE, Version
 from cadre.errors import Code, Refusal
 
@@ -19,7 +19,6 @@ BLOB = "git "
 
 MOST_PATHSPECS = 50
 PATIENCE_SECONDS = 60
-INHERITED = ("PATH", *GIT_NEEDS)
 INERT = ("--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", f"core.hooksPath={os.devnull}")
 REFTABLES = "reftable/tables.list"
 
@@ -42,7 +41,8 @@ class Git:
 
     def folder(self) -> Path | None:
         if not (self._folder and self._folder.exists()):
-            self._folder = _find(self._access.root)
+            found = find_repository(self._access.root)
+            self._folder = found[1] if found else None
         return self._folder
 
     def branch(self) -> str | None:
@@ -153,11 +153,10 @@ class Git:
     def _call(self, arguments: Sequence[str], given: str, timeout: float | None) -> bytes:
         if not (git := self._access.program("git")):
             raise FileNotFoundError("git is not installed")
-        inherited = {k: v for k, v in os.environ.items() if k.startswith(INHERITED)}
         return subprocess.run(
             [git, *INERT, *arguments],
             cwd=self._access.root,
-            env=inherited | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"},
+            env=git_environment() | {"GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"},
             input=given.encode(),
             capture_output=True,
             timeout=timeout,
@@ -184,13 +183,3 @@ def _line(output: bytes | None) -> str | None:
 
 def _names(output: bytes | None) -> list[str]:
     return (output or b"").decode(errors="replace").split("\0")[:-1]
-
-
-def _find(root: Path) -> Path | None:
-    for top in (root, *root.parents):
-        folder = top / ".git"
-        if os.path.isfile(folder):  # In a worktree or a submodule, it names the real folder.
-            folder = top / os.fsdecode(folder.read_bytes()).removeprefix("gitdir:").strip()
-        if os.path.isfile(folder / "HEAD"):
-            return folder
-    return None
