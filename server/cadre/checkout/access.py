@@ -3,9 +3,11 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,10 +29,14 @@ CREDENTIALS = """
     .config/gh .config/glab-cli .config/gcloud .config/git/credentials .config/github-copilot
     .config/op .config/rclone .config/sops .config/containers/auth.json .config/Code
     .local/share/keyrings .local/share/opencode .mozilla .config/google-chrome .config/chromium
+    .config/BraveSoftware .config/microsoft-edge snap/firefox .config/Cursor
     .profile .bash_profile .bashrc .zshenv .zprofile .zshrc .config/fish .env
     .bash_history .zsh_history .local/share/fish Library/Keychains Library/Cookies
 """
 """Below the home folder. Shell start-up files are here because people export keys in them."""
+
+MAC_APPLICATIONS = ("Google/Chrome", "Chromium", "Firefox", "BraveSoftware", "Code", "Cursor")
+"""Their profiles, below `Library/Application Support`."""
 
 GIT_NEEDS = ("PATH", "HOME", "USERPROFILE", "SYSTEMROOT", "XDG_CONFIG_HOME", "GIT_CONFIG")
 """How the variables begin by which git finds its parts and config. It gets no others: no keys."""
@@ -108,8 +114,10 @@ class Access:
         if self.origin:  # No folder of the PATH can be in a worktree, which is newer than it.
             return self.origin.program(name)
         folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
-        for folder in folders:
-            found = shutil.which(os.path.join(folder, name))
+        # Given a folder, `which` tries none of Windows's endings by itself.
+        endings = os.environ.get("PATHEXT", "").split(";") if sys.platform == "win32" else []
+        for folder, ending in product(folders, [*endings, ""]):
+            found = shutil.which(os.path.join(folder, name + ending))
             if found and not self._inside([real(folder), real(found)]):
                 return found
         return None
@@ -123,7 +131,8 @@ class Access:
     def private_paths(self) -> list[Path]:
         """What no command may see, whether or not it exists."""
         home = Path.home()
-        return [*self.own_paths(), *(home / name for name in CREDENTIALS.split())]
+        profiles = (f"Library/Application Support/{name}" for name in MAC_APPLICATIONS)
+        return [*self.own_paths(), *(home / name for name in (*CREDENTIALS.split(), *profiles))]
 
     @cached_property
     def _private_inside(self) -> tuple[str, ...]:
