@@ -53,15 +53,23 @@ async def test_the_lists_titles_line_up_whatever_was_spent(machine, editor):
     assert "$" in priced and priced.index("Priced") == unused.index("Unused")
 
 
-async def test_a_worktree_is_offered_for_merging_only_if_something_waits_in_it(machine, model):
+def test_a_run_in_a_worktree_is_one_thing_with_its_root_and_offers_only_what_waits(
+    cadre, machine, model
+):
     machine.git("init")
     machine.git("commit", "--allow-empty", "-m", "Start")
     model.script("WRITE", call("write", file_path="a.txt", content="a\n"))
 
-    looked, wrote = (machine.cadre("run", "--worktree", prompt) for prompt in ("LOOK", "WRITE"))
+    looking = cadre.at_terminal("run", "--worktree", "LOOK")
+    assert looking.finish() == 0
+    wrote = cadre("run", "--worktree", "WRITE")
 
-    assert looked.returncode == 0 and "cadre apply" not in looked.stderr
-    assert "cadre apply" in wrote.stderr
+    assert "└" not in looking.text and "cadre apply" not in looking.text
+    writer, looker = (row.split()[0] for row in cadre("list").stdout.splitlines())
+    assert f"cadre apply {writer}" in wrote.stderr
+    assert cadre("gc", "--older-than", "0", "--dry-run").stdout.startswith(looker)
+    cadre("delete", looker)
+    assert [root["label"] for root in cadre.roots()] == ["WRITE"]
 
 
 async def test_a_prompt_is_not_expanded_where_click_would_do_that(machine, model):

@@ -3,7 +3,7 @@
 import time
 
 from cadre.agent.views import MOST_IN_A_PAGE, ListSessions, Session
-from cadre.cli.lookup import find, own_run, runs_of, title
+from cadre.cli.lookup import as_listed, find, runs_of, title
 from cadre.cli.terminal import note, show, show_json
 from cadre.cli.wording import count, spending, state
 from cadre.cli.workspace import command
@@ -25,7 +25,7 @@ async def list_work(runtime: Runtime, id: str | None, everything: bool, as_json:
             show_json({"sessions": camel.dump(agents), "runs": [camel.dump(work)]})
         else:
             show(row(work), bold=True)
-            await _show_trees(runtime, agents, whole=True)
+            await _show_trees(runtime, agents, whole=True, depth=1)
     elif as_json:
         parent_id = work.id if work else None
         sessions = camel.dump(await _below(runtime, parent_id))
@@ -60,20 +60,23 @@ async def _below(runtime: Runtime, parent_id: str | None) -> list[Session]:
             return sessions
 
 
-async def _show_trees(runtime: Runtime, sessions: list[Session], whole: bool) -> None:
+async def _show_trees(
+    runtime: Runtime, sessions: list[Session], whole: bool, depth: int = 0
+) -> None:
     for session in sessions:
-        run = None if session.parent_id else await own_run(runtime, session.id)
-        show(row(run or session, session.depth), bold=session.parent_id is None)
-        for other in () if run else await runs_of(runtime, session.id):
-            show(row(other, session.depth + 1))
-        if not session.children:
+        work = session if session.parent_id else await as_listed(runtime, session)
+        show(row(work, depth), bold=depth == 0)
+        parent = session if isinstance(work, Run) else work
+        for run in () if isinstance(work, Run) else await runs_of(runtime, parent.id):
+            show(row(run, depth + 1))
+        if not parent.children:
             continue
 
         if whole:
-            children = await _below(runtime, session.id)
+            children = await _below(runtime, parent.id)
         else:
-            page = await runtime.views.list_sessions(ListSessions(session.id, limit=FEW_CHILDREN))
+            page = await runtime.views.list_sessions(ListSessions(parent.id, limit=FEW_CHILDREN))
             children = list(page.sessions)
-        await _show_trees(runtime, children, whole)
-        if (rest := session.children - len(children)) > 0:
-            show(f"{'':14}and {count(rest, 'more agent')}: cadre list {(run or session).id}")
+        await _show_trees(runtime, children, whole, depth + 1)
+        if (rest := parent.children - len(children)) > 0:
+            show(f"{'':14}and {count(rest, 'more agent')}: cadre list {work.id}")

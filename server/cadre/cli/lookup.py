@@ -32,7 +32,7 @@ async def find_session(runtime: Runtime, prefix: str) -> Header:
     work = find(runtime, prefix)
     if isinstance(work, Header):
         return work
-    if await own_run(runtime, work.parent_id):
+    if await has_own_root(runtime, work):
         return runtime.services.sessions.header(work.parent_id)
     raise Refusal(
         Code.INVALID_PARAMS,
@@ -45,13 +45,28 @@ async def runs_of(runtime: Runtime, session_id: str) -> tuple[Run, ...]:
     return (await runtime.workflows.list_runs(ListRuns(session_id))).runs
 
 
-async def own_run(runtime: Runtime, session_id: str) -> Run | None:
-    """The run that this root was made for, if nothing else has happened in it.
+async def sole_work(runtime: Runtime, root_id: str) -> Header | Run | None:
+    """The run or the job that this root was made for, if nothing else has happened in it.
 
-    `cadre workflow` and `cadre ralph` make such roots. To the user, the two are one thing.
+    `cadre workflow`, `ralph` and `run --worktree` make such roots. To the user, the two are one.
     """
-    session = runtime.views.session(session_id)
-    if session.woken_at or session.pending or len(runs := await runs_of(runtime, session_id)) != 1:
+    services, root = runtime.services, runtime.views.session(root_id)
+    if root.parent_id or root.team or root.woken_at or services.inbox.has_waking(root_id):
         return None
-    children = runtime.services.sessions.children(session_id)
-    return runs[0] if all(child.runs for child in children) else None
+    children = [child for child in services.sessions.children(root_id) if not child.runs]
+    match await runs_of(runtime, root_id), children:
+        case [run], []:
+            return run
+        case [], [job] if job.label == root.label:
+            return job
+    return None
+
+
+async def has_own_root(runtime: Runtime, work: Header | Run) -> bool:
+    sole = await sole_work(runtime, work.parent_id) if work.parent_id else None
+    return sole is not None and sole.id == work.id
+
+
+async def as_listed(runtime: Runtime, session: Session) -> Session | Run:
+    work = await sole_work(runtime, session.id)
+    return runtime.views.session(work.id) if isinstance(work, Header) else work or session

@@ -11,6 +11,7 @@ from cadre.agent.events import Event, MessageEvent, NoticeEvent, ReplyEvent, Res
 from cadre.agent.header import Header
 from cadre.agent.views import Session, SessionRef
 from cadre.cli import asking
+from cadre.cli.lookup import has_own_root
 from cadre.cli.screen import Screen, open_screen
 from cadre.cli.terminal import writing_progress
 from cadre.cli.wording import FAILURES, unseen_log
@@ -34,7 +35,8 @@ class Progress:
         """The command was ended from outside, and not by its work."""
         self._runtime, self._screen, self._can_ask = runtime, screen, can_ask
         self._updates = Updates(runtime)
-        self._root_id = ""
+        self._root_id = self._followed_id = ""
+        self._root_is_shown = True
         self._runs: dict[str, Run] = {}
         self._answer: list[str] = []
         self._said: set[str] = set()
@@ -42,12 +44,13 @@ class Progress:
 
     async def follow(self, header: Header) -> None:
         """Follows this session's words and calls, and every agent under its root."""
-        self._root_id = header.root_id
+        self._root_is_shown = not await has_own_root(self._runtime, header)
+        self._root_id, self._followed_id = header.root_id, header.id
         self.sessions[header.root_id] = self._runtime.views.session(header.root_id)
         await self._runtime.output.watch(SessionRef(header.id))
 
-    def failed_children(self) -> list[Session]:
-        return [s for s in self.sessions.values() if s.parent_id and s.stop_reason in FAILURES]
+    def failed_agents(self) -> int:
+        return sum(self._is_other(s) and s.stop_reason in FAILURES for s in self.sessions.values())
 
     async def run(self) -> None:
         while True:
@@ -101,8 +104,15 @@ class Progress:
             run.parent_id: _with_run(self.sessions[run.parent_id], run)
             for run in self._runs.values()
         }
+        shown = self.sessions | parents
+        if not self._root_is_shown:
+            del shown[self._root_id]
         with writing_progress():
-            self._screen.draw(lines, self.sessions | parents)
+            self._screen.draw(lines, shown)
+
+    def _is_other(self, session: Session) -> bool:
+        """How the followed session ends is for the command to report."""
+        return session.id not in (self._root_id, self._followed_id)
 
     def _is_ours(self, session: Session) -> bool:
         if session.id in self.sessions or session.parent_id in self.sessions:
@@ -143,7 +153,7 @@ class Progress:
             draft = self._runtime.services.drafts.open.get(session.id)
             if draft and draft.trouble:
                 yield f"Retrying. {draft.trouble}"
-            elif session.parent_id and session.error:
+            elif self._is_other(session) and session.error:
                 yield f"An agent failed. {one_line(session.error, 1000)}"
 
     def _refusals(self, approvals: Sequence[Approval]) -> Iterator[str]:

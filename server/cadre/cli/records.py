@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cadre.agent.log import Entry
 from cadre.agent.views import MOST_IN_A_PAGE, SessionRef
 from cadre.cli.listing import row
-from cadre.cli.lookup import find, own_run, title
+from cadre.cli.lookup import as_listed, find, has_own_root, title
 from cadre.cli.terminal import note, show, show_json
 from cadre.cli.wording import count, unseen_log
 from cadre.cli.workspace import command, running
@@ -46,12 +46,12 @@ async def stop(runtime: Runtime, id: str, as_json: bool) -> bool:
 async def delete(runtime: Runtime, id: str, discard: bool, as_json: bool) -> bool:
     work = find(runtime, id)
     async with running(runtime):
-        if not isinstance(work, Run):
-            await runtime.control.delete(DeleteSession(work.id, discard))
-        elif await own_run(runtime, work.parent_id):
+        if work.parent_id and await has_own_root(runtime, work):
             await runtime.control.delete(DeleteSession(work.parent_id, discard))
-        else:
+        elif isinstance(work, Run):
             await runtime.workflows.delete(RunRef(work.id))
+        else:
+            await runtime.control.delete(DeleteSession(work.id, discard))
         show_json({}) if as_json else show(f"Deleted {work.id}: {title(work)}")
         return True
     return False
@@ -65,7 +65,7 @@ async def collect(runtime: Runtime, days: float | None, dry_run: bool, as_json: 
         show_json(result)
     elif dry_run:
         for session in runtime.views.sessions(ids):
-            show(row(session))
+            show(row(await as_listed(runtime, session)))
         note(f"This would delete {count(len(ids), 'session')}, agents and runs included.")
     else:
         show(

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from cadre.cli.lookup import own_run
+from cadre.cli.lookup import has_own_root
 from cadre.cli.progress import Progress
 from cadre.cli.terminal import note, show, show_json
 from cadre.cli.wording import count, spending, state
@@ -17,7 +17,7 @@ RESUMABLE = ("interrupted", "cancelled", "error", "budget")
 
 async def report_session(runtime: Runtime, id: str, progress: Progress, as_json: bool) -> bool:
     session = runtime.views.session(id)
-    failed = sum(child.id != id for child in progress.failed_children())
+    failed = progress.failed_agents()
     _note_ending(state(session), spending(session.usage), session.children, failed)
     paused = session.status == "interrupted" and not progress.halted
     if reason := session.activity if paused else session.error:
@@ -43,7 +43,7 @@ async def report_run(runtime: Runtime, id: str, progress: Progress, as_json: boo
     if run.error:
         note(run.error)
     if progress.changed_files:
-        listed_id = id if await own_run(runtime, run.parent_id) else run.parent_id
+        listed_id = id if await has_own_root(runtime, run) else run.parent_id
         note(f"See the changes with: cadre diff {listed_id}")
     if run.counts.failed and run.stop_reason in ("completed", "error"):
         note(f"Try the failed agents again with: cadre resume {id} --retry-failed")

@@ -7,7 +7,7 @@ from attrs import evolve
 
 from cadre.agent.header import OWN_PROVIDERS, Header
 from cadre.agent.views import SessionRef
-from cadre.cli.lookup import find, find_session, own_run
+from cadre.cli.lookup import find, find_session, sole_work
 from cadre.cli.progress import Progress, attended
 from cadre.cli.reports import report_run, report_session
 from cadre.cli.terminal import note, show, show_json
@@ -98,7 +98,7 @@ async def resume(
 ) -> bool:
     work = find(runtime, id)
     if isinstance(work, Header):
-        work = await own_run(runtime, work.id) or work
+        work = await sole_work(runtime, work.id) or work
     if isinstance(work, Run):
         return await _resume_run(runtime, work, params | for_a_run, as_json)
     if any(for_a_run.values()):
