@@ -1,23 +1,19 @@
 """The `cadre` command: its arguments and help. Each command imports its work when it is called."""
 
-import gc
-import linecache
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import click
 
 from cadre import __version__
 from cadre.cli import arguments
+from cadre.cli.loading import importing
 
 SANDBOX_MODES = ("read-only", "workspace-write", "full-access")
 
 id_argument = click.argument("id", type=arguments.identifier)
+paths_argument = click.argument("paths", nargs=-1, type=click.Path(readable=False))
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 model_option = click.option("--model", metavar="ENDPOINT/MODEL", help="Instead of the config's.")
 provider_option = click.option(
@@ -38,22 +34,6 @@ clean_only_option = click.option(
 branch_option = click.option(
     "--this-branch", is_flag=True, help="Go on although the work was done on another git branch."
 )
-
-
-@contextmanager
-def importing(to_ask_a_model: bool = False) -> Iterator[None]:
-    """What survives one collection during imports lives for good, and is never looked at again."""
-    usual = gc.get_threshold()
-    gc.set_threshold(5000, 10**6, 10**6)
-    if to_ask_a_model:
-        # aiohttp loads certificates as it is imported, which another core can do meanwhile.
-        for shared in ("asyncio", "attrs", "json"):  # Two threads could deadlock on these.
-            import_module(shared)
-        Thread(target=import_module, args=["aiohttp"]).start()
-    yield
-    linecache.clearcache()  # attrs keeps the source of every method that it generates.
-    gc.freeze()
-    gc.set_threshold(*usual)
 
 
 class LiteralGroup(click.Group):
@@ -255,7 +235,7 @@ def collect(days: float | None, dry_run: bool, as_json: bool) -> None:
 
 @main.command()
 @id_argument
-@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@paths_argument
 @json_option
 def diff(id: str, paths: tuple[str, ...], as_json: bool) -> None:
     """Print the changes of an agent and those under it, as a patch."""
@@ -266,7 +246,7 @@ def diff(id: str, paths: tuple[str, ...], as_json: bool) -> None:
 
 @main.command()
 @id_argument
-@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@paths_argument
 @clean_only_option
 @branch_option
 @json_option
@@ -281,7 +261,7 @@ def apply(
 
 @main.command()
 @id_argument
-@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@paths_argument
 @click.option("--undo", is_flag=True, help="Bring back what its last revert took away.")
 @clean_only_option
 @branch_option
