@@ -1,5 +1,6 @@
 """Naming a model, and what it costs."""
 
+import json
 import subprocess
 import sys
 
@@ -91,6 +92,22 @@ async def test_a_known_model_has_list_prices_with_cache_writes(model, models, st
     assert (usage.input_tokens, usage.cached_tokens) == (15_000, 10_000)
     assert usage.usd == pytest.approx((1000 * 1 + 10_000 * 0.1 + 4000 * 1.25 + 100 * 5) / 1e6)
     assert (await models.open(name)).context_window == 200_000
+
+
+async def test_openrouter_costs_what_it_says_that_it_charged(model, models, start, heard):
+    async def cost(name, **usage):
+        choice = {"message": {"content": "Hi"}, "finish_reason": "stop"}
+        usage |= {"prompt_tokens": 1_000_000, "completion_tokens": 1}
+        model.script("GO", Raw(json.dumps({"choices": [choice], "usage": usage}).encode()))
+        return (await (await start("chat", name=name)).ask(heard)).usage.usd
+
+    upstream = {"cost_details": {"upstream_inference_cost": 2}}
+    assert await cost("openrouter/openai/gpt-5", cost=2, **upstream) == 2
+    assert await cost("openrouter/openai/gpt-5", cost=0.5, is_byok=True, **upstream) == 2.5
+    assert await cost("openrouter/openai/gpt-5") == pytest.approx(1.25, abs=0.001)
+    assert await cost("openrouter/not/listed", cost=0.25) == 0.25
+    assert (await models.open("openrouter/not/listed")).priced
+    assert await cost("local/m", cost=7) is None
 
 
 async def test_an_endpoint_lists_its_models(api, model, models, configure, monkeypatch):

@@ -84,6 +84,34 @@ async def test_a_prompt_past_the_window_is_an_overflow(api, model, start, heard)
     assert (await error_of(await start(api, Said("x" * 4000)), heard)).fault == "overflow"
 
 
+@pytest.mark.parametrize(
+    "message",
+    [
+        "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+        "The number of tokens to keep from the initial prompt is greater than the context length",
+        "The input (9 tokens) is longer than the model's context length (8 tokens).",
+        "You passed 9 input tokens. However, the model's context length is only 8 tokens",
+        "prompt too long; exceeded max context length by 1 tokens",
+        "Please reduce the length of the messages or completion.",
+        "Your request exceeded model token limit: 8",
+        "invalid params, context window exceeds limit",
+        "Context size has been exceeded.",
+    ],
+)
+def test_each_servers_words_for_an_overflow_are_known(message):
+    assert failures.refused(400, message).cause == failures.OVERFLOW
+
+
+async def test_a_request_turned_away_inside_a_stream_costs_nothing(model, start, heard, waits):
+    def turned_away(code, **options):
+        return Raw(f'data: {{"type": "error", "code": "{code}"}}\n\n'.encode(), **options)
+
+    too_long = turned_away("context_length_exceeded")
+    model.script("GO", turned_away("rate_limit_exceeded", times=3, then=too_long))
+    assert (await error_of(await start("responses"), heard)).fault == "overflow"
+    assert (len(model.requests), heard.wasted) == (4, [])
+
+
 async def test_ollama_is_not_sent_what_it_would_silently_drop(model, start, heard):
     conversation = await start("chat", Said("x" * 20_000), name="ollama/m")
     assert (await error_of(conversation, heard)).fault == "overflow"
@@ -99,9 +127,11 @@ async def test_ollama_is_not_sent_what_it_would_silently_drop(model, start, hear
         (400, {"error": {"message": "Your credit balance is too low"}}, "outage", "Add credit"),
         (402, {}, "outage", "Add credit"),
         (400, [{"error": {"message": "API key not valid."}}], "outage", "api_key_env"),
+        (403, {"error": {"message": "Your input was flagged for x"}}, "rejected", "flagged"),
         (404, {"error": {"message": "No model m"}}, "rejected", "No model m"),
         (413, "<html>Too big</html>", "overflow", "Too big"),
         (200, {"error": {"code": 400, "message": "Bad effort"}}, "rejected", "Bad effort"),
+        (200, {"error": {"code": "bio_policy", "message": "Blocked"}}, "rejected", "Blocked"),
         (200, "<html>Sign in</html>", "outage", "base_url"),
     ],
 )

@@ -84,6 +84,8 @@ async def test_calls_are_told_apart_even_when_the_finish_is_stop(deltas, reply_t
         sse(calling("write", '{"a": ', id="1"), "[DONE]"),
         sse(chunk(content="a"), '{"choices": [{"del', chunk("stop")),
         sse(chunk(content="a"), chunk("error")),
+        sse(chunk(content="a"), chunk("network_error"), "[DONE]"),
+        sse(chunk("function_call_filter: MALFORMED_FUNCTION_CALL", role="assistant"), "[DONE]"),
         sse(chunk(content="a"), {"error": {"message": "Upstream died"}}, "[DONE]"),
         b"",
     ],
@@ -91,6 +93,20 @@ async def test_calls_are_told_apart_even_when_the_finish_is_stop(deltas, reply_t
 async def test_nothing_is_kept_from_a_broken_stream(body, reply_to, heard):
     reply = await reply_to("chat", body)
     assert (reply.text, reply.calls, len(heard.wasted)) == ("Retried.", (), 1)
+
+
+async def test_a_reply_that_was_stopped_is_never_completed(reply_to):
+    for reason, finish in [
+        ("MAX_TOKENS", "max-tokens"),
+        ("model_context_window_exceeded", "max-tokens"),
+        ("content_filter: RECITATION", "refusal"),
+        ("sensitive", "refusal"),
+        ("eos", "completed"),
+    ]:
+        assert (await reply_to("chat", sse(chunk(reason, content="a")))).finish == finish
+
+    unfit = {"type": "message", "content": [USE], "stop_reason": "schema_enforcement_failed"}
+    assert (await reply_to("messages", sse(unfit))).text == "Retried."
 
 
 async def test_opaque_fields_go_back_whole(reply_to, model):

@@ -40,7 +40,7 @@ class AnthropicDraft(Draft):
                 for index, block in enumerate(event["content"]):
                     self._start(index, block)
                 self._take_usage(event.get("usage"))
-                self._finish(event.get("stop_reason"))
+                self._finish(event.get("stop_reason") or "end_turn")
 
     def _start(self, index: int | None, block: Json) -> None:
         match block.get("type"):
@@ -78,18 +78,14 @@ class AnthropicDraft(Draft):
         total = counts.get("input_tokens", 0) + read + written
         self.tokens = Tokens(total, read, written, counts.get("output_tokens", 0))
 
-    def _finish(self, reason: Json) -> None:
+    def _finish(self, reason: str) -> None:
         for call, arguments in self._inputs:
             if not call.pieces:
                 self.write_arguments(arguments, call)
         for part in self.parts:
             if part.fields.get("type") == "thinking":
                 part.fields = {"signature": ""} | part.fields | {"thinking": part.content}
-
-        if reason in ("max_tokens", "model_context_window_exceeded"):
-            self.finish = "max-tokens"
-        else:
-            self.finish = "refusal" if reason == "refusal" else "completed"
+        self.end(reason)
 
 
 class AnthropicBody(Body):

@@ -3,7 +3,6 @@
 from cadre.models.body import Body, is_object
 from cadre.models.draft import Draft, Part, count, label
 from cadre.models.events import DONE
-from cadre.models.failures import BROKEN, Failure
 from cadre.models.prices import Tokens
 from cadre.wire.fields import Json
 
@@ -21,9 +20,10 @@ class ChatDraft(Draft):
         self._calls: dict[int | None, Part] = {}
         """By index. `None` stands for the latest."""
         self._reasoning_field: str | None = None
-        self._refused = False
 
     def take(self, event: Json) -> None:
+        if usage := event.get("usage"):
+            self._take_usage(usage)
         if choices := event.get("choices"):
             choice = choices[0]
             delta = choice.get("delta") or choice.get("message") or {}
@@ -42,9 +42,6 @@ class ChatDraft(Draft):
             if not self.finish and intact and (calls or self.said):
                 self._finish("stop")
 
-        if usage := event.get("usage"):
-            self._take_usage(usage)
-
     def _take_rest(self, delta: Json) -> None:
         for field in REASONING_FIELDS:
             if isinstance(delta.get(field), str) and self._reasoning_field in (None, field):
@@ -55,7 +52,7 @@ class ChatDraft(Draft):
         if extra := delta.get("extra_content"):
             self._kept["extra_content"] = extra
         if refusal := delta.get("refusal"):
-            self._refused = True
+            self.refused = True
             self.write(refusal, self._text, self.said)
         for call in delta.get("tool_calls") or ():
             self._take_call(call)
@@ -95,19 +92,21 @@ class ChatDraft(Draft):
             cache_read=count(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens")),
             cache_write=count(details.get("cache_write_tokens")),
             output=max(count(usage.get("completion_tokens")), beyond_prompt),
+            charged=_charged(usage),
         )
 
     def _finish(self, reason: str) -> None:
-        if reason in ("error", "abort", "insufficient_system_resource"):
-            raise Failure(BROKEN, f"the reply ended with `{reason}`")
-        if reason in ("length", "model_length"):
-            self.finish = "max-tokens"
-        elif self._refused or reason.startswith("content_filter"):
-            self.finish = "refusal"
-        else:
-            self.finish = self.finish or "completed"
+        self.end(reason)
         if self._reasoning_field and "reasoning_details" not in self._kept:
             self._kept[self._reasoning_field] = "".join(self.thought)
+
+
+def _charged(usage: Json) -> float | None:
+    """With the user's own key behind it, OpenRouter's `cost` is only its fee."""
+    costs = [usage.get("cost")]
+    if usage.get("is_byok"):
+        costs.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    return sum(costs) if all(isinstance(c, int | float) and 0 <= c < 1e6 for c in costs) else None
 
 
 def _starts_another(call: Part, call_id: str, name: str) -> bool:

@@ -2,13 +2,14 @@
 
 import math
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
-from cadre.models.failures import CUT, TOO_LONG, Failure, reported
+from cadre.models.failures import BROKEN, CUT, TOO_LONG, Failure, reported
 from cadre.models.messages import Call, Listener, Reply, Usage
 from cadre.models.prices import Tokens
 from cadre.wire.codec import dumps
@@ -16,6 +17,11 @@ from cadre.wire.fields import Json
 
 MOST_CHARACTERS = 4_000_000
 BYTES_A_TOKEN = 4
+
+# Servers have words of their own for why a reply ended, and one more for each that ended well.
+FAILED = re.compile("error|abort|fail|malformed|insufficient", re.IGNORECASE)
+CUT_SHORT = re.compile("length|max_tokens|context_window", re.IGNORECASE)
+REFUSED = re.compile("refusal|filter|safety|sensitive|recitation|prohibited", re.IGNORECASE)
 
 Kind: TypeAlias = Literal["text", "call", "kept"]
 
@@ -40,6 +46,7 @@ class Draft(ABC):
     def __init__(self) -> None:
         self.parts: list[Part] = []
         self.finish: Literal["completed", "max-tokens", "refusal"] | None = None
+        self.refused = False
         self.over = False
         """The stream's last event has come."""
         self.tokens = Tokens()
@@ -92,13 +99,28 @@ class Draft(ABC):
     def write_arguments(self, piece: Json, call: Part) -> None:
         self.write(dumps(piece) if piece and isinstance(piece, dict) else piece, call.pieces)
 
+    def end(self, reason: str) -> None:
+        if FAILED.search(reason):
+            raise Failure(BROKEN, f"the reply ended with `{reason}`")
+        if CUT_SHORT.search(reason):
+            self.finish = "max-tokens"
+        elif self.refused or REFUSED.search(reason):
+            self.finish = "refusal"
+        else:
+            self.finish = self.finish or "completed"
+
+    @property
+    def begun(self) -> bool:
+        """Whether anything shows that the model has worked."""
+        return bool(self._size or self.tokens.input)
+
     def spent(self, estimated_input: int) -> Tokens:
         """As reported, with estimates for what was not."""
         tokens, streamed = self.tokens, -(-self._size // BYTES_A_TOKEN)
         cached = tokens.cache_read + tokens.cache_write
         output = (tokens.output or streamed) if self.finish else max(tokens.output, streamed)
         total = max(tokens.input or estimated_input, cached)
-        return Tokens(total, tokens.cache_read, tokens.cache_write, output)
+        return evolve(tokens, input=total, output=output)
 
     def reply(self, origin: str, usage: Usage) -> Reply:
         assert self.finish

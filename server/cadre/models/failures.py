@@ -50,15 +50,19 @@ REJECTED = Cause("rejected", "refused the request", "Check the model, `effort` a
 CHOKED = Cause("rejected", "keeps failing on this request", "Try again later, or reword it.")
 TOO_LONG = Cause("rejected", "sent a reply that is too long", "Set `max_tokens` to end it sooner.")
 
+TURNED_AWAY = (BUSY, NO_CREDIT, OVERFLOW, STRANGE)
+"""Before any reply these cost nothing, even where they come inside a stream."""
+
 # Statuses are used loosely, and errors inside a stream have none, so the body is asked first.
 BY_BODY = {
-    r"context_length_exceeded|exceed_context_size|(prompt|input) is too long|request.too.large"
-    r"|maximum (context|prompt) length|exceeds the maximum number of tokens"
-    r"|exceeds? (the )?(available |model's )?context": OVERFLOW,
+    r"(exceed|greater than|longer than|maximum).{1,20}context.(length|size|window|limit)"
+    r"|context.(length|size|window).{1,10}(exceed|only)|(prompt|input) (is )?too long"
+    r"|request.too.large|maximum prompt length|exceeds the maximum number of tokens"
+    r"|reduce the length of the messages|model token limit": OVERFLOW,
     r"insufficient.(quota|balance|credits)|credit balance|billing_|API usage limits": NO_CREDIT,
     r"authentication_error|invalid_api_key|API key not valid|pass a valid API key": WRONG_KEY,
     r"overloaded|rate_limit": BUSY,
-    r"failed to parse tool call arguments|requires --jinja": REJECTED,
+    r"failed to parse tool call arguments|requires --jinja|input was flagged": REJECTED,
 }
 BY_STATUS = {
     401: WRONG_KEY,
@@ -114,7 +118,7 @@ def reported(error: Json) -> Failure:
     """The failure that an error inside a stream stands for."""
     text = dumps(error)
     code = error.get("code") if isinstance(error, dict) else None
-    status = 400 if re.search("invalid_(request|prompt)", text) else 500
+    status = 400 if re.search("invalid_(request|prompt)|_policy|data_residency", text) else 500
     if isinstance(code, int) and 400 <= code < 600:
         status = code
     return Failure(_cause(status, text), _message(error))

@@ -14,7 +14,7 @@ from cadre.models.body import Body, Setup
 from cadre.models.chat import ChatBody
 from cadre.models.draft import BYTES_A_TOKEN, Draft
 from cadre.models.events import EventReader
-from cadre.models.failures import BROKEN, CHOKED, CUT, OVERFLOW, Cause, Failure
+from cadre.models.failures import BROKEN, CHOKED, CUT, OVERFLOW, TURNED_AWAY, Cause, Failure
 from cadre.models.messages import Conversation, Listener, Message, Reply, ToolSpec, Usage
 from cadre.models.prices import USUAL_WINDOW, Terms, Tokens
 from cadre.models.responses import ResponsesBody
@@ -116,8 +116,9 @@ class _Conversation:
         with stream:
             try:
                 await _read(stream, draft, listener)
-            except BaseException:
-                listener.discard(model.terms.usage(draft.spent(estimate)))
+            except BaseException as error:
+                if draft.begun or not (isinstance(error, Failure) and error.cause in TURNED_AWAY):
+                    listener.discard(model.terms.usage(draft.spent(estimate)))
                 raise
 
         usage = model.terms.usage(draft.spent(estimate))

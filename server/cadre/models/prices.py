@@ -22,6 +22,8 @@ class Tokens:
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
+    charged: float | None = None
+    """What the server says that they cost, in a currency that it does not name."""
 
 
 @frozen
@@ -43,8 +45,18 @@ def find_terms(route: Route) -> Terms:
         listed = Terms()
     else:
         listed = _listed(route)
-    price = partial(_configured_price, endpoint.prices) if endpoint.prices else listed.price
+
+    price = listed.price
+    if endpoint.prices:
+        price = partial(_configured_price, endpoint.prices)
+    elif "openrouter" in route.server.run_by and route.server.api == "chat":
+        price = partial(_charged_price, listed)
     return Terms(endpoint.context_window or listed.context_window, price)
+
+
+def _charged_price(listed: Terms, tokens: Tokens) -> float:
+    """OpenRouter has many sellers for one model, so a list is good only for an estimate."""
+    return (listed.usage(tokens).usd or 0) if tokens.charged is None else tokens.charged
 
 
 def _configured_price(prices: Prices, tokens: Tokens) -> float:

@@ -17,13 +17,12 @@ class ResponsesDraft(Draft):
         super().__init__()
         self._items: dict[object, Part] = {}
         """By place, by id, and under `None` the one that is still streaming."""
-        self._refused = False
 
     def take(self, event: Json) -> None:
         kind = event.get("type", "").removeprefix("response.")
         match kind:
             case "output_text.delta" | "refusal.delta":
-                self._refused |= kind == "refusal.delta"
+                self.refused |= kind == "refusal.delta"
                 self.write(event["delta"], self._part(event, "text").pieces, self.said)
             case "reasoning_summary_text.delta" | "reasoning_text.delta":
                 self.write(event["delta"], self.thought)
@@ -59,7 +58,7 @@ class ResponsesDraft(Draft):
                 part = self._part(where, "text", new=new)
                 part.fields |= {key: item[key] for key in ("id", "phase") if item.get(key)}
                 blocks = [] if new else item.get("content") or []
-                self._refused |= any(block.get("refusal") for block in blocks)
+                self.refused |= any(block.get("refusal") for block in blocks)
                 texts = (block.get("text") or block.get("refusal") or "" for block in blocks)
                 self._settle(part, "".join(texts))
             case "function_call":
@@ -104,7 +103,7 @@ class ResponsesDraft(Draft):
                 part.fields.pop("id", None)
 
         reason = (response.get("incomplete_details") or {}).get("reason")
-        if self._refused or reason == "content_filter":
+        if self.refused or reason == "content_filter":
             self.finish = "refusal"
         else:
             self.finish = "max-tokens" if response.get("status") == "incomplete" else "completed"

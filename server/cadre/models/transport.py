@@ -19,7 +19,8 @@ from cadre.models.failures import Failure
 from cadre.models.routes import Server
 
 CONNECT_SECONDS = 6
-IDLE_SECONDS = 300
+IDLE_SECONDS = 600
+"""A model can be silent for over five minutes while it reasons, or writes a long call."""
 LONGEST_PAUSE = 300
 MOST_BYTES = 128 * 2**20
 MOST_ERROR_BYTES = 2**16
