@@ -110,6 +110,17 @@ async def test_an_error_names_the_innermost_line_and_stops_the_agents_at_work(mo
     assert [a["stopReason"] for a in await agents_of(editor, id)] == ["cancelled", "completed"]
 
 
+async def test_a_refused_agent_is_named_among_those_that_start_with_it(model, editor):
+    model.default(Gate())
+    script = "first = agent('a')\nbad = agent('b', agent='nobody')\nawait parallel([first, bad])"
+    id = await start(editor, script)
+
+    assert (await result(editor, id))["error"].startswith("test, line 2: There is no agent")
+    assert [(a["label"], a["stopReason"]) for a in await agents_of(editor, id)] == [
+        ("a", "cancelled")
+    ]
+
+
 async def test_a_script_cannot_catch_its_misuse_of_a_hook_or_a_cap(editor):
     for misuse in ("await agent('a', colour=1)", "await parallel(7)", "await agent('a')"):
         script = f"await agent('one')\ntry:\n    {misuse}\nexcept BaseException:\n    pass"

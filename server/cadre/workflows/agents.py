@@ -1,5 +1,6 @@
 """The `agent` hook: starts a run's children or takes them up again, and waits out outages."""
 
+from functools import partial
 from itertools import count
 
 import anyio
@@ -11,6 +12,7 @@ from cadre.delegation.gate import Delegation, Launch
 from cadre.errors import Code, Refusal
 from cadre.wire.codec import dumps
 from cadre.wire.text import one_line
+from cadre.workflows.commits import Commits
 from cadre.workflows.hooks import AgentCall
 from cadre.workflows.journal import Entry, Journal, Result
 from cadre.workflows.parts import Parts
@@ -26,8 +28,8 @@ class Outage(Exception):
 
 
 class Agents:
-    def __init__(self, parts: Parts, run: Record, journal: Journal) -> None:
-        self._parts, self._run, self._journal = parts, run, journal
+    def __init__(self, parts: Parts, run: Record, journal: Journal, commits: Commits) -> None:
+        self._parts, self._run, self._journal, self._commits = parts, run, journal, commits
         self._services = parts.services
         limit = self._services.settings.last_good().limits.max_total_agents
         self._most = min(limit, run.plan.max_total_agents or limit)
@@ -48,15 +50,7 @@ class Agents:
             )
 
     async def answer(self, call: AgentCall, key: str, entry: Entry | None) -> Result:
-        child = self._services.sessions.find(entry.child_id) if entry and entry.child_id else None
-        async with self._services.store.transaction():
-            if child:
-                self._take_up(child)
-            else:
-                child = self._admit(call)
-                self._journal.begin(key, "agent", child.id)
-            self._warn_of_budget()
-
+        child = await self._commits.make(lambda: self._begin(call, key, entry))
         outcome = await self._outcome(child)
         if outcome.stop_reason == "budget":
             raise OutOfBudget(outcome.error or "")
@@ -67,6 +61,16 @@ class Agents:
             problem = f"its handoff has {size} characters, and the limit is {LONGEST_HANDOFF}."
             return Result(failure=f"{child.label}: {problem}")
         return Result(outcome.output if call.schema is None else outcome.structured)
+
+    def _begin(self, call: AgentCall, key: str, entry: Entry | None) -> Header:
+        child = self._services.sessions.find(entry.child_id) if entry and entry.child_id else None
+        if child:
+            self._take_up(child)
+        else:
+            child = self._admit(call)
+            self._journal.begin(key, "agent", child.id)
+        self._warn_of_budget()
+        return child
 
     def _admit(self, call: AgentCall) -> Header:
         request = Delegation(
@@ -137,5 +141,5 @@ class Agents:
                 continue
             warning = "On course to pass its budget of {}: it will take about {}.".format(*amounts)
             self._parts.runs.set(self._run.id, warning=warning)
-            self._warned = True
+            self._services.store.after_commit(partial(setattr, self, "_warned", True))
             return

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import count
 
 import anyio
@@ -16,6 +17,7 @@ from cadre.errors import Code, Refusal
 from cadre.wire.codec import dumps
 from cadre.wire.text import one_line
 from cadre.workflows.agents import Agents, Outage
+from cadre.workflows.commits import Commits
 from cadre.workflows.deliveries import Deliveries
 from cadre.workflows.hooks import (
     AgentCall,
@@ -77,12 +79,15 @@ class Execution:
     def __init__(self, parts: Parts, run: Record) -> None:
         self._parts, self._run, self._store = parts, run, parts.services.store
         self._journal = journal = Journal(self._store, run.id)
-        self._agents, self._workspace = Agents(parts, run, journal), Workspace(parts, run, journal)
+        self._commits = Commits(self._store)
+        self._agents = Agents(parts, run, journal, self._commits)
+        self._workspace = Workspace(parts, run, journal)
         self._progress = Progress(parts, run.id, journal)
         self._batch_numbers = count(journal.last_batch() + 1)
 
         limits = parts.services.settings.last_good().limits
-        self._agent_slots = anyio.Semaphore(limits.max_concurrent_agents or os.cpu_count() or 1)
+        at_once = limits.max_concurrent_agents or os.cpu_count() or 1
+        self._agent_slots = anyio.Semaphore(at_once, fast_acquire=True)
         self._tool_slots = anyio.Semaphore(limits.max_parallel_tools)
         self._nested_slots = [anyio.Semaphore(NESTED_AT_ONCE) for _ in range(MOST_NESTING)]
 
@@ -218,10 +223,13 @@ class Execution:
     async def _record(self, pending: Pending, result: Result) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()  # A child that a stop ended has not failed.
         self._count(calls=0, characters=len(dumps(result.value)))
-        async with self._store.transaction():
+
+        def end() -> None:
             batch = pending.frame.deliveries.open_batch()
             self._journal.end(pending.key, pending.sent.hook, batch, result)
-        self._deliver(pending, batch, result)
+            self._store.after_commit(partial(self._deliver, pending, batch, result))
+
+        await self._commits.make(end)
 
     def _deliver(self, pending: Pending, batch: int, result: Result) -> None:
         frame, answer = pending.frame, result.value

@@ -99,10 +99,15 @@ def _flaw(value, depth):
     return None
 
 
+def _only_strings(value):
+    """Most inputs need no reading back, for which Monty builds a large cache after each hook."""
+    return _kind(value) == "dict" and {_kind(part) for part in (*value, *value.values())} == {"str"}
+
+
 def _encode(value, what):
     try:  # This is many times quicker than looking for a flaw.
         text = _json.dumps(value, ensure_ascii=False, allow_nan=False)
-        if _json.loads(text) == value:
+        if _only_strings(value) or _json.loads(text) == value:
             return text
     except (TypeError, ValueError, RecursionError):
         pass
