@@ -4,6 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
+import anyio
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -70,6 +71,31 @@ async def test_grep_finds_text_that_is_neither_ignored_nor_secret(project, progr
     assert await project.find("grep", r"(?i)NEEDLE \d+$", "src/b.py") == "src/b.py:2:needle 42"
     assert await project.find("grep", "--flag") == "src/é a.ts:1:needle --flag"
     assert await project.find("grep", "haystack") == "No matches."
+
+
+async def test_a_bad_ignore_rule_or_file_name_stops_no_search(toolbox, program):
+    toolbox.write({".gitignore": "{a\n*.log\n", "a.log": "needle", "src/a.py": "needle"})
+    toolbox.write({os.fsdecode(b"caf\xe9.txt"): ""})
+
+    assert await toolbox.find("glob", "**/a.*") == await toolbox.find("glob", "src/*") == "src/a.py"
+    assert await toolbox.find("grep", "needle") == "src/a.py:1:needle"
+
+
+@pytest.mark.sandbox
+async def test_glob_keeps_a_repositorys_ignore_rules_in_its_subfolder_while_a_command_runs(
+    toolbox, toolbox_at
+):
+    toolbox.commit({".gitignore": "build/\n", "web/a.py": "needle", "web/build/b.py": "needle"})
+    web = toolbox_at(toolbox.root / "web")
+    os.mkfifo(gate := web.root / "gate")
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(web.run, "cat gate")
+        async with await anyio.open_file(gate, "w"):
+            assert await web.find("glob", "**") == "a.py"
+
+    toolbox.write({".gitignore": "*\n"}, toolbox.home)
+    assert await web.find("glob", "**") == "a.py"
 
 
 @pytest.mark.parametrize("tool", ["glob", "grep"])

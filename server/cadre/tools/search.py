@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -72,13 +73,18 @@ class Search:
         entries = rignore.walk(
             folder,
             ignore_hidden=False,
-            require_git=bool(self._access.git().top),
+            require_git=self._rules_end_at_git(),
             overrides=[f"!{name}" for name in SKIPPED],
         )
-        for count, entry in enumerate(entries):
-            if count % 1000 == 0:
+        for number in count():
+            if number % 1000 == 0:
                 anyio.from_thread.check_cancelled()
-            path = str(entry)
+            try:
+                path = str(next(entries))
+            except StopIteration:
+                break
+            except (OSError, ValueError):  # An unreadable folder, a bad rule or a non-UTF-8 name.
+                continue
             if glob.matches(path[len(prefix) :].replace(os.sep, "/")) and os.path.isfile(path):
                 found.append(self._shown(path))
         return sorted(name for name in found if not self._access.is_secret(name))
@@ -150,6 +156,13 @@ class Search:
             if not self._access.is_secret(shown):
                 lines += [f"{shown}:{int(number)}:{_cut(text)}" for number, text in by_file[name]]
         return lines
+
+    def _rules_end_at_git(self) -> bool:
+        """In a repository's subfolder, the sandbox's empty `.git` must not pass for the top."""
+        top = self._access.git().top
+        if top in (None, self._access.root):
+            return bool(top)
+        return any(os.path.exists(folder / ".gitignore") for folder in top.parents)
 
     def _existing(self, given: str | None, anywhere: bool) -> Path:
         path = self._access.resolve(given or ".", anywhere=anywhere)
