@@ -22,6 +22,7 @@ def python(code, **keys):
 
 async def test_servers_that_cannot_start_are_reported_once_and_stop_nothing(machine, model, plain):
     machine.environment["SHOP_TOKEN"] = "a-very-secret-token"
+    machine.environment["PASTED_TOKEN"] = "pasted-with-its-line-end\n"
     leaky = "import os, sys; sys.exit('Bad token ' + os.environ['TOKEN'])"
     machine.configure(
         mcp={
@@ -30,6 +31,7 @@ async def test_servers_that_cannot_start_are_reported_once_and_stop_nothing(mach
             "unset": plain.declared(env={"TOKEN": "${NOT_SET}"}),
             "dies": python(leaky, env={"TOKEN": "${SHOP_TOKEN}"}),
             "hangs": python("import time; time.sleep(100)", start_timeout=0.1),
+            "pasted": {"url": model.url, "headers": {"Authorization": "Bearer ${PASTED_TOKEN}"}},
             "empty": {"args": []},
         }
     )
@@ -43,6 +45,7 @@ async def test_servers_that_cannot_start_are_reported_once_and_stop_nothing(mach
     assert "no program `no-such-mcp-server`" in problems["missing"]
     assert "NOT_SET" in problems["unset"]
     assert "code 1. It said: Bad token [key hidden]" in problems["dies"]
+    assert "Bearer [key hidden]" in problems["pasted"]
     assert "not answered" in problems["hangs"]
     assert "`command` or a `url`" in problems["empty"]
     assert sorted(text.split("`")[1] for text in warnings(editor)) == sorted(problems)

@@ -140,6 +140,14 @@ async def test_files_are_read_as_saved_and_one_bad_server_hides_no_other(machine
     ]
 
 
+async def test_text_that_no_program_can_be_given_is_an_error_and_stops_no_session(machine, editor):
+    declare(machine, a={"command": "~a\0"}, b={"command": "ls", "env": {"A=B": "c"}})
+    assert (await editor.ask("Hello"))["stopReason"] == "completed"
+
+    nul, name = (await editor.call("mcp/list"))["errors"]
+    assert "NUL byte" in nul and "`A=B`" in name
+
+
 async def test_a_program_cannot_pass_for_a_variable_or_for_one_on_the_path(machine):
     for path in ("DEBUG=./on", "bin/innocent"):
         machine.write(path, "#!/bin/sh\n").chmod(0o755)

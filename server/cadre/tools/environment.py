@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 
 from cadre.config.endpoints import key_variables
@@ -30,6 +31,12 @@ UNATTENDED = {
 def model_keys(config: Config) -> list[str]:
     values = (os.environ.get(name, "").strip() for name in key_variables(config.endpoints))
     return [value for value in values if len(value) >= SHORTEST_KEY]
+
+
+def hide_keys(text: str, keys: Iterable[str]) -> str:
+    for key in sorted(keys, key=len, reverse=True):  # One may be a part of another.
+        text = text.replace(key, "[key hidden]")
+    return text
 
 
 def child_environment(config: Config) -> dict[str, str]:

@@ -59,6 +59,12 @@ def check(server: McpServer) -> None:
     if server.type and (server.type == "stdio") != bool(server.command):
         needed = "command" if server.type == "stdio" else "url"
         raise Refusal(Code.INVALID_CONFIG, f"The type `{server.type}` needs a `{needed}`.")
+    texts = [server.command, server.cwd, *server.args, *server.env, *server.env.values()]
+    if any("\0" in text for text in texts if text):
+        raise Refusal(Code.INVALID_CONFIG, "It holds a NUL byte. Remove that.")
+    for name in server.env:
+        if "=" in name:
+            raise Refusal(Code.INVALID_CONFIG, f"`{one_line(name)}` cannot name a variable.")
 
 
 def server_files(access: Access) -> SetupFiles[Declaration]:

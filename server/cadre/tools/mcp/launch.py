@@ -11,7 +11,7 @@ from cadre.checkout.access import Access
 from cadre.config.endpoints import key_variables
 from cadre.config.keys import Config
 from cadre.errors import Code, Refusal
-from cadre.tools.environment import child_environment, model_keys
+from cadre.tools.environment import child_environment, hide_keys, model_keys
 from cadre.tools.mcp.declarations import Declaration, check
 
 VARIABLE = re.compile(r"\$\{(?:env:)?(?P<name>[^${}:]+)(?::-(?P<default>[^${}]*))?\}")
@@ -39,9 +39,7 @@ class Launch:
 
     def hide(self, text: str) -> str:
         """Servers echo what they were given, in results and in errors."""
-        for secret in sorted(self.secrets, key=len, reverse=True):
-            text = text.replace(secret, "[key hidden]")
-        return text
+        return hide_keys(text, self.secrets)
 
 
 def prepare(declaration: Declaration, access: Access, config: Config) -> Launch:
@@ -95,8 +93,11 @@ class _Variables:
         if value is None:
             raise _refusal(f"It needs {name}. Set that, then start Cadre or your editor again.")
 
-        if name not in self.public and len(value) >= SHORTEST_SECRET:
-            self.secrets.add(value)
+        if name not in self.public:
+            # Word by word too, as an error may quote it with its line ends escaped or joined.
+            self.secrets |= {
+                part for part in (value, *value.split()) if len(part) >= SHORTEST_SECRET
+            }
         return value
 
     def _is_model_key(self, name: str, value: str) -> bool:
