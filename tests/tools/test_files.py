@@ -51,6 +51,7 @@ async def test_read_pages_text_and_explains_everything_else(desk, machine):
         == "2\ttwo\n[3 lines in all. Read on with offset=3.]"
     )
     assert "past the last line, 3" in await ann.read("a.py", offset=9)
+    assert "a line number, counted from 1" in await ann.read("a.py", offset=-1)
     for path, words in {
         "empty.txt": "(empty)",
         "folder/wide.js": 'Line 1 goes on. Read on with offset="1:',

@@ -10,7 +10,7 @@ from cadre.checkout.checkout import Checkout
 from cadre.checkout.editing.files import Files
 from cadre.errors import Code, Refusal
 from cadre.tools.tool import Caller, Tool, ToolError
-from cadre.wire.fields import Count, Positive, Text
+from cadre.wire.fields import Positive, Text
 
 HINT_ROOM = 100
 
@@ -18,7 +18,7 @@ HINT_ROOM = 100
 @frozen
 class Read:
     file_path: Text
-    offset: Count | str | None = None
+    offset: int | str | None = None
     """A line, or `LINE:COLUMN` to go on inside a very long one."""
     limit: Positive | None = None
 
@@ -101,10 +101,8 @@ def page(text: str, offset: int | str | None, limit: int | None, room: int) -> s
 
 def _place(offset: int | str | None) -> tuple[int, int]:
     """The line, counted from one, and the characters of it to skip."""
-    if not isinstance(offset, str):
-        return offset or 1, 0
-    if not (place := re.fullmatch(r"([0-9]{1,12})(?::([0-9]{1,12}))?", offset)):
-        raise ToolError("offset must be a line number.")
+    if not (place := re.fullmatch(r"([0-9]{1,12})(?::([0-9]{1,12}))?", str(offset or 1))):
+        raise ToolError("offset must be a line number, counted from 1.")
     return int(place[1]) or 1, max(int(place[2] or 0) - 1, 0)
 
 
