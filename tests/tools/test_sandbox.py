@@ -254,6 +254,13 @@ async def test_virtual_environments_work_in_the_temp_folder_and_named_like_a_sec
     assert await succeeds(toolbox, "cat .env/lib/site-packages/*/*.pem") == "public"
 
 
+async def test_a_virtual_environment_whose_python_is_out_of_reach_stops_no_command(toolbox):
+    toolbox.write({".venv/pyvenv.cfg": "", ".venv/bin/activate": ""})
+    (toolbox.root / ".venv/bin/python").symlink_to(f"/{'x' * 300}/bin/python3")
+
+    assert await succeeds(toolbox, "echo fine") == "fine\n"
+
+
 async def test_a_program_planted_in_the_workspace_is_not_taken_for_the_sandbox(
     toolbox, monkeypatch
 ):
@@ -270,6 +277,9 @@ async def test_private_folders_come_back_when_cleared_and_go_at_the_end(toolbox)
     cache = (await succeeds(toolbox, "echo $XDG_CACHE_HOME")).strip()
     shutil.rmtree(os.path.dirname(cache))
 
-    cache = (await succeeds(toolbox, "touch /tmp/x && echo $XDG_CACHE_HOME")).strip()
+    locked = "mkdir -p /tmp/a/b && touch /tmp/a/b/c && ln -s ~ /tmp/a/home && chmod 500 /tmp/a/{b,}"
+    cache = (await succeeds(toolbox, f"{locked} && echo $XDG_CACHE_HOME")).strip()
+    toolbox.home.chmod(0o755)
     await toolbox.shell.aclose()
     assert not os.path.exists(os.path.dirname(cache))
+    assert toolbox.home.stat().st_mode & 0o777 == 0o755

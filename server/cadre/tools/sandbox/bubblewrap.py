@@ -73,7 +73,7 @@ def _system(policy: Policy) -> Mounts:
         scratch.folder: ("--tmpfs",),
         scratch.cache: ("--bind", scratch.cache),
     }
-    mounts = {path: option for path, option in mounts.items() if path.is_dir()}
+    mounts = {path: option for path, option in mounts.items() if os.path.isdir(path)}
 
     needed = {Path.home(), real("/etc/resolv.conf"), *policy.repository, *_toolchains(policy.root)}
     for path in sorted(needed):
@@ -98,7 +98,7 @@ def _toolchains(root: Path) -> Iterator[Path]:
         if os.path.isfile(f"{prefix}/pyvenv.cfg"):
             yield real(prefix)
             python = real(f"{prefix}/bin/python")
-            if python.match("bin/python*") and python.is_file():
+            if python.match("bin/python*") and os.path.isfile(python):
                 yield python.parent.parent
 
 
@@ -116,7 +116,7 @@ def _hide(mounts: Mounts, policy: Policy) -> list[Path]:
     folders = []
     for path in sorted({*policy.hidden, *_host_sockets()}):
         if path != policy.root and _shows_host(mounts, path):
-            if path.is_dir():
+            if os.path.isdir(path):
                 mounts[path] = ("--tmpfs",)
                 folders.append(path)
             else:

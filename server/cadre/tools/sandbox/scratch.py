@@ -124,4 +124,10 @@ def _remove_placeholder(folder: Path) -> None:
 
 
 def _remove_tree(folder: Path) -> None:
+    """Commands leave read-only folders, as Go's caches are."""
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            with suppress(OSError):
+                if not inner.is_symlink():
+                    inner.chmod(0o700)
     shutil.rmtree(folder, ignore_errors=True)
