@@ -123,6 +123,9 @@ async def test_childrens_refusals_do_not_flood_the_user(toolbox):
     with pytest.raises(Refusal, match="always or deny"):
         await toolbox.approvals.answer(AnswerApproval(offers[0].id, "once"))
 
+    await require(toolbox, "echo 29", sandbox="read-only", may_ask=False)
+    assert "read-only" in toolbox.approvals.pending()[-1].question
+
 
 async def test_an_always_that_cannot_be_kept_says_so_and_stays_open(toolbox):
     toolbox.write({"approvals": "a file in the way"}, data_folder())

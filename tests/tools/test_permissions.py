@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.editor import Refused
-from tests.support.model import call
+from tests.support.model import Calls, call
 
 pytestmark = pytest.mark.sandbox
 
@@ -112,6 +112,19 @@ async def test_a_child_is_refused_at_once_until_the_user_says_always(machine, mo
     other_window = await machine.editor()
     await other_window.call("subagent/run", prompt="LATER")
     assert (machine.home / "installed").exists()
+
+
+async def test_the_user_hears_of_a_childs_command_that_needs_the_network(machine, model, editor):
+    machine.write("install.sh", "echo 'Could not resolve host' >&2; exit 6")
+    commands = ["touch .cadre/x", "echo > /dev/tcp/127.0.0.1/9", "sh install.sh"]
+    model.script("CHILD", Calls(*(call("bash", command=command) for command in commands)), "Stuck.")
+    await editor.call("subagent/run", prompt="CHILD")
+
+    write, local, install = model.seen("CHILD")[-1].results
+    assert "but not .git" in write and "own localhost" in local
+    assert "has no network. If the task needs this, ask your parent" in install
+    [offer] = await queue(editor)
+    assert (offer["command"], offer["waiting"]) == ("sh install.sh", False)
 
 
 async def test_an_approval_can_be_answered_by_request(machine, model, editor):

@@ -138,6 +138,11 @@ class Approvals:
         if await self._ask(command, grant, caller, reason) == "deny":
             raise _not_run("the user did not allow it. Do not try another way around that.")
 
+    def offer(self, command: str, caller: Caller, reason: str) -> None:
+        """Shows the user a child's command that the sandbox stopped, with "always" on offer."""
+        if caller.sandbox != "read-only" and len(_visible(command)) <= LONGEST_COMMAND:
+            self._offer(command, self._grant(command), caller, reason)
+
     def allows_server(self, definition: str) -> bool:
         return os.path.exists(self._grant(definition, SERVER))
 
@@ -168,7 +173,7 @@ class Approvals:
 
     def _offer(self, command: str, grant: Path, caller: Caller, reason: str) -> None:
         offers = [entry for entry in self._open.values() if not entry.approval.waiting]
-        if all(entry.command != command for entry in offers):
+        if all(entry.grant != grant for entry in offers):
             if len(offers) >= MOST_OFFERS:
                 self._close(offers[0], "deny")
             self._add(command, grant, caller, reason)

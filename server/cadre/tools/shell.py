@@ -18,7 +18,7 @@ from cadre.checkout.writers import Writer
 from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 from cadre.tools.approvals import Approvals
-from cadre.tools.environment import child_environment, conceal_own_secrets, model_keys
+from cadre.tools.environment import child_environment, conceal_own_secrets, hide_keys, model_keys
 from cadre.tools.output import Output
 from cadre.tools.process import execute
 from cadre.tools.tool import Caller, Tool
@@ -36,6 +36,7 @@ BLOCKED_NETWORK = (
     r"Network is unreachable|Could not resolve|name resolution|Name or service not known"
     r"|nodename nor servname|ENOTFOUND|EAI_AGAIN|ENETUNREACH|dns error|no such host"
 )
+NO_NETWORK = "The sandbox has no network."
 
 
 @frozen
@@ -96,11 +97,15 @@ class Shell:
                     root, environment = self._access.root, child_environment(config)
                     code = await execute(arguments, root, environment, output.take, kept=True)
 
-        text = output.text()
-        for key in model_keys(config):
-            text = text.replace(key, "[key hidden]")
-        if confined and code and (hint := _hint(text, caller, config.network)):
-            text = f"{text.rstrip()}\n{hint}\n"
+        text = hide_keys(output.text(), model_keys(config))
+        if confined and code and (cause := _obstacle(text, caller, config.network)):
+            way_out = (
+                "run it again with `escalate`" if caller.may_ask else "ask your parent to run it"
+            )
+            text = f"{text.rstrip()}\n[{cause} If the task needs this, {way_out}.]\n"
+            # Not for writes: those are mostly git commands, which would undo a sibling's work.
+            if cause == NO_NETWORK and not caller.may_ask:
+                self._approvals.offer(command, caller, "it needs the network")
         return Finished(code, text, truncated=bool(output.dropped))
 
     def tool(self, may_ask: bool) -> Tool[Bash]:
@@ -174,15 +179,15 @@ class Shell:
         raise Refusal(Code.INVALID_STATE, "Commands need bash, which is not installed. Install it.")
 
 
-def _hint(output: str, caller: Caller, network: bool) -> str | None:
+def _obstacle(output: str, caller: Caller, network: bool) -> str | None:
+    """What a failed command seems to have run into."""
     ending = output[-4000:]
     if not network and re.search(BLOCKED_NETWORK, ending):
-        cause = "The sandbox has no network."
-    elif not re.search(BLOCKED_WRITE, ending):
+        return NO_NETWORK
+    if not network and re.search("Connection refused|ECONNREFUSED", ending):
+        return "Each sandboxed command has its own localhost, without the user's services."
+    if not re.search(BLOCKED_WRITE, ending):
         return None
-    elif caller.sandbox == "read-only":
-        cause = "This session is read-only: only $TMPDIR is writable."
-    else:
-        cause = "The sandbox lets you write only $TMPDIR and the workspace, but not .git or hooks."
-    way_out = "run it again with `escalate`" if caller.may_ask else "ask your parent to run it"
-    return f"[{cause} If the task needs this, {way_out}.]"
+    if caller.sandbox == "read-only":
+        return "This session is read-only: only $TMPDIR is writable."
+    return "The sandbox lets you write only $TMPDIR and the workspace, but not .git or hooks."
