@@ -5,8 +5,8 @@ import shlex
 import tomllib
 from pathlib import Path
 
-import attrs
 import pytest
+from msgspec import structs
 
 from cadre.cli.main import main
 from cadre.config.keys import Config, Limits
@@ -29,9 +29,9 @@ def test_every_config_example_is_a_valid_config():
 
 def test_every_config_key_is_in_the_manual_with_each_limits_default():
     page = (REPOSITORY / "docs/config.md").read_text()
-    for field in attrs.fields(Config):
+    for field in structs.fields(Config):
         assert f"`{field.name}`" in page
-    for field in attrs.fields(Limits):
+    for field in structs.fields(Limits):
         assert f"| `{field.name}` | {field.default:,} |" in page
 
 

@@ -1,9 +1,9 @@
 from contextlib import suppress
 from pathlib import Path
 
-import attrs
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from cadre.config.keys import Config
 from cadre.errors import Refusal
@@ -13,7 +13,7 @@ from cadre.wire.text import inert, printable
 
 PARAMS = [(camel, operation.types[0]) for operation in Runtime(Path()).operations.values()]
 KINDS = [*PARAMS, (snake, Config)]
-KEYS = sorted({codec.spell(field.name) for codec, kind in KINDS for field in attrs.fields(kind)})
+KEYS = sorted({codec.spell(field.name) for codec, kind in KINDS for field in structs.fields(kind)})
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
@@ -28,7 +28,7 @@ values = st.recursive(
 @given(st.sampled_from(KINDS), st.data())
 def test_any_json_is_parsed_or_refused_and_what_is_parsed_survives_a_round_trip(pair, data):
     codec, kind = pair
-    names = [codec.spell(field.name) for field in attrs.fields(kind)]
+    names = [codec.spell(field.name) for field in structs.fields(kind)]
     value = data.draw(values | st.fixed_dictionaries({}, optional=dict.fromkeys(names, values)))
 
     parsed = None

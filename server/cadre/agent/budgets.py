@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.header import Header
 from cadre.errors import Code, Refusal
@@ -17,20 +17,18 @@ from cadre.wire.fields import Count, Within
 CACHED_WEIGHT = 0.1
 
 
-@frozen
-class Budget:
+class Budget(Struct, frozen=True):
     """A total, which includes what has been spent already. Cached input counts a tenth."""
 
     tokens: Count | None = None
     usd: Annotated[float, Within(0)] | None = None
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if self.tokens is None and self.usd is None:
             raise ValueError("needs `tokens` or `usd`")
 
 
-@frozen
-class Allowance:
+class Allowance(Struct, frozen=True):
     """A budget, and how much of it is gone."""
 
     spent_tokens: int

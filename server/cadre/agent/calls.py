@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.budgets import OutOfBudget
 from cadre.agent.events import ResultEvent
@@ -112,7 +112,7 @@ class StepRun:
     async def _run_call(self, position: int) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()
         call, failed = self._step.reply.calls[position], True
-        caller = evolve(self._caller, key=f"{self._header.id}:{self._step.seq}:{position}")
+        caller = replace(self._caller, key=f"{self._header.id}:{self._step.seq}:{position}")
         try:
             tool = self._tool(call.name)
             text, failed = await tool.run(_arguments(call, tool), caller), False

@@ -2,8 +2,8 @@
 
 from typing import Annotated, Literal, TypeAlias, get_args
 
-import attrs
-from attrs import frozen
+from msgspec import Struct
+from msgspec.structs import fields
 
 from cadre.config.keys import SandboxMode
 from cadre.models.messages import Call, Usage
@@ -14,8 +14,7 @@ StopReason: TypeAlias = Literal[
 ]
 
 
-@frozen
-class PermissionsEvent:
+class PermissionsEvent(Struct, frozen=True):
     """What the session may do, and where that came from."""
 
     sandbox: SandboxMode
@@ -24,14 +23,12 @@ class PermissionsEvent:
     kind: Literal["permissions"] = "permissions"
 
 
-@frozen
-class Sender:
+class Sender(Struct, frozen=True):
     id: str
     label: str
 
 
-@frozen
-class MessageEvent:
+class MessageEvent(Struct, frozen=True):
     """What the user or another agent wrote."""
 
     id: str
@@ -42,8 +39,7 @@ class MessageEvent:
     kind: Literal["message"] = "message"
 
 
-@frozen
-class NoticeEvent:
+class NoticeEvent(Struct, frozen=True):
     """What Cadre itself told the agent."""
 
     id: str
@@ -54,8 +50,7 @@ class NoticeEvent:
     kind: Literal["notice"] = "notice"
 
 
-@frozen
-class ReplyEvent:
+class ReplyEvent(Struct, frozen=True):
     """One answer of the model."""
 
     text: str
@@ -68,8 +63,7 @@ class ReplyEvent:
     kind: Literal["reply"] = "reply"
 
 
-@frozen
-class ResultEvent:
+class ResultEvent(Struct, frozen=True):
     """The result of a tool call. It is logged when the call ends, and shown in call order."""
 
     call_id: str
@@ -78,20 +72,18 @@ class ResultEvent:
     kind: Literal["result"] = "result"
 
 
-@frozen
-class SetupEvent:
+class SetupEvent(Struct, frozen=True):
     """The model and the request prefix from here on."""
 
     model: str
     prefix: Annotated[str, "The hash of the system text and the tools."]
-    window: int = attrs.field(eq=False)
+    window: int
     effort: str | None = None
     max_tokens: int | None = None
     kind: Literal["setup"] = "setup"
 
 
-@frozen
-class CompactionEvent:
+class CompactionEvent(Struct, frozen=True):
     """From here on the model sees a summary in place of the events before `keepFrom`."""
 
     summary: str
@@ -100,8 +92,7 @@ class CompactionEvent:
     kind: Literal["compaction"] = "compaction"
 
 
-@frozen
-class EndEvent:
+class EndEvent(Struct, frozen=True):
     """The end of a turn."""
 
     stop_reason: StopReason
@@ -121,11 +112,10 @@ Event: TypeAlias = (
     | EndEvent
 )
 
-KINDS: dict[str, type[Event]] = {attrs.fields(cls).kind.default: cls for cls in get_args(Event)}
+KINDS: dict[str, type[Event]] = {fields(cls)[-1].default: cls for cls in get_args(Event)}
 
 
-@frozen
-class Outcome:
+class Outcome(Struct, frozen=True):
     """How a session's latest turn ended."""
 
     stop_reason: StopReason

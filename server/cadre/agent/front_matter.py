@@ -7,7 +7,7 @@ at a time, so a key that Cadre has no use for cannot break a file.
 import re
 from textwrap import dedent
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.tools.setup_files import Broken
 from cadre.wire.fields import Json
@@ -23,8 +23,7 @@ LONGEST_YAML = 10_000
 NOT_A_FIELD = "Write this as `key: value`, from the start of the line."
 
 
-@frozen
-class Field:
+class Field(Struct, frozen=True):
     key: str
     line: int
     source: str

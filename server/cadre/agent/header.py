@@ -2,7 +2,7 @@
 
 from typing import Literal, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.writers import Writer
 from cadre.config.keys import SandboxMode
@@ -17,8 +17,7 @@ OWN_PROVIDERS = ("spawn", "fork")
 """The others are external agents, which bring their own models."""
 
 
-@frozen
-class ToolFilter:
+class ToolFilter(Struct, frozen=True):
     """Which tools an agent sees. A name may end in `*`. It is no permission: the sandbox is."""
 
     allow: tuple[str, ...] | None = None
@@ -39,16 +38,14 @@ def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(name == p or (p.endswith("*") and name.startswith(p[:-1])) for p in patterns)
 
 
-@frozen
-class Seed:
+class Seed(Struct, frozen=True):
     """The history that a fork starts from: a session's log up to and including an event."""
 
     session_id: str
     seq: int
 
 
-@frozen
-class Header:
+class Header(Struct, frozen=True):
     path: str
     """The session ids from its root down to itself, each followed by a slash."""
     label: str

@@ -3,7 +3,7 @@
 import re
 from typing import TypeAlias, assert_never
 
-from attrs import Factory, define
+from msgspec import Struct, field
 
 from cadre.agent.events import (
     CompactionEvent,
@@ -27,13 +27,12 @@ Seen: TypeAlias = MessageEvent | NoticeEvent | ReplyEvent | ResultEvent
 FRAMES = re.compile(r"<(?=/?(agent_message|cadre_notice|final_text)\b)")
 
 
-@define
-class OpenStep:
+class OpenStep(Struct):
     """A reply whose calls do not all have results yet."""
 
     seq: int
     reply: ReplyEvent
-    results: dict[str, tuple[int, ResultEvent]] = Factory(dict)
+    results: dict[str, tuple[int, ResultEvent]] = field(default_factory=dict)
 
 
 class History:

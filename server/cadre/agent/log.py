@@ -5,7 +5,7 @@ from bisect import bisect_left
 from itertools import accumulate
 from typing import Annotated
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.events import KINDS, Event
 from cadre.store.database import Row, Store
@@ -18,8 +18,7 @@ END_OF_LOG = 2**62
 PAGE_CHARACTERS = 8_000_000
 
 
-@frozen
-class Entry:
+class Entry(Struct, frozen=True):
     seq: Annotated[int, "Grows with each event of the workspace."]
     at: Annotated[float, "Seconds since 1970."]
     event: Event

@@ -1,7 +1,7 @@
 """The agent loop."""
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent import structured
 from cadre.agent.budgets import OutOfBudget
@@ -106,9 +106,9 @@ class Agent:
         """What the agent is asked to do is never cut. Reports from other agents are."""
         store = self._services.store
         if isinstance(input, NoticeEvent):
-            return evolve(input, quote=input.quote and cap(store, self._id, input.quote, most))
+            return replace(input, quote=input.quote and cap(store, self._id, input.quote, most))
         if input.sender and not input.task:
-            return evolve(input, text=cap(store, self._id, input.text, most))
+            return replace(input, text=cap(store, self._id, input.text, most))
         return input
 
     async def _prompt(self, current: Prompt | None) -> Prompt:

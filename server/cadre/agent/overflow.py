@@ -1,6 +1,6 @@
 """Caps what one step adds to history. The rest is stored, and `read` reaches it."""
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.store.blobs import get_blob, put_blob
 from cadre.store.database import Store
@@ -49,4 +49,4 @@ def reaching_overflow(read: Tool[Read], store: Store) -> Tool[Read]:
             raise ToolError(f"Nothing is stored at {arguments.file_path}. Check the address.")
         return page(text, arguments.offset, arguments.limit, caller.room)
 
-    return evolve(read, run=run)
+    return replace(read, run=run)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import get_args
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.header import Header
 from cadre.config.keys import SandboxMode
@@ -27,7 +27,7 @@ class Permissions:
         self._settings = settings
 
     def sealed(self, header: Header) -> Header:
-        return evolve(header, seal=self._seal(header)) if self._needs_seal(header) else header
+        return replace(header, seal=self._seal(header)) if self._needs_seal(header) else header
 
     def sandbox(self, header: Header) -> SandboxMode:
         if self._needs_seal(header) and header.seal != self._seal(header):

@@ -5,7 +5,8 @@ from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent import compaction
 from cadre.agent.budgets import covering
@@ -24,8 +25,7 @@ WORTH_COMPACTING = 0.1
 """The least share of the window that a compaction must drop, unless the provider demands it."""
 
 
-@frozen
-class Prefix:
+class Prefix(Struct, frozen=True):
     system: str
     tools: tuple[ToolSpec, ...]
 
@@ -104,7 +104,8 @@ class Prompt:
         effort = header.effort or (None if header.model else config.effort)
         max_tokens = header.max_tokens or config.max_tokens
         setup = SetupEvent(self._model.name, digest(content), self.window, effort, max_tokens)
-        if setup != self._history.setup:
+        recorded = self._history.setup
+        if not recorded or setup != replace(recorded, window=self.window):
             async with self._services.store.transaction():
                 put_blob(self._services.store, content, header.id)
                 self._history.record(setup)

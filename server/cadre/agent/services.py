@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.budgets import Budgets
 from cadre.agent.definitions import Definitions
@@ -21,8 +21,7 @@ from cadre.store.holds import Holds
 from cadre.tools.tool import Tool
 
 
-@frozen
-class Preset:
+class Preset(Struct, frozen=True):
     """A session's instructions and tools as composed now, before its persona and filter."""
 
     system: str
@@ -34,8 +33,7 @@ ToolSet: TypeAlias = Callable[[Header], Awaitable[Preset]]
 """It is handed down from above."""
 
 
-@frozen
-class Services:
+class Services(Struct, frozen=True):
     access: Access
     settings: Settings
     store: Store

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.front_matter import FrontMatter
 from cadre.checkout.access import Access
@@ -19,8 +19,7 @@ LONGEST_DESCRIPTION = 1024
 ROOM_FOR_DESCRIPTIONS = 16_000
 
 
-@frozen
-class Skill:
+class Skill(Struct, frozen=True):
     name: str
     description: str
     path: Path

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.events import Outcome, ReplyEvent, ResultEvent
 from cadre.agent.history import Seen
@@ -25,8 +25,7 @@ MOST_SCHEMA = 100_000
 REMINDER = f"Your answer counts only when you give it by calling {NAME}. Do that now."
 
 
-@frozen
-class Submission:
+class Submission(Struct, frozen=True):
     result: Json
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.budgets import Allowance
 from cadre.agent.events import Input, Outcome, ReplyEvent, StopReason
@@ -32,8 +33,7 @@ FROM sessions
 """
 
 
-@frozen(kw_only=True)
-class Session:
+class Session(Struct, frozen=True, kw_only=True):
     id: str
     parent_id: str | None
     depth: int
@@ -66,51 +66,43 @@ class Session:
     updated_at: float
 
 
-@frozen
-class SessionRef:
+class SessionRef(Struct, frozen=True):
     session_id: str
 
 
-@frozen
-class ListSessions:
+class ListSessions(Struct, frozen=True):
     parent_id: Annotated[str | None, "Without it, the roots, newest first."] = None
     recursive: bool = False
     cursor: str | None = None
     limit: Annotated[Positive, "At most 1,000 come at once."] = 200
 
 
-@frozen
-class SessionPage:
+class SessionPage(Struct, frozen=True):
     sessions: tuple[Session, ...]
     next_cursor: str | None = None
 
 
-@frozen
-class ListEvents:
+class ListEvents(Struct, frozen=True):
     session_id: str
     cursor: Annotated[str | None, "A `nextCursor`, or an event's `seq` as a string."] = None
     limit: Annotated[Positive, "At most 1,000 come at once."] = 500
     backwards: Annotated[bool, "Page from the end. Each page is still oldest first."] = False
 
 
-@frozen
-class EventPage:
+class EventPage(Struct, frozen=True):
     events: tuple[Entry, ...]
     next_cursor: str | None = None
 
 
-@frozen
-class PendingInput:
+class PendingInput(Struct, frozen=True):
     input: tuple[Input, ...]
 
 
-@frozen
-class ContentRef:
+class ContentRef(Struct, frozen=True):
     address: Annotated[str, "The `cadre://` address named in a text that was cut."]
 
 
-@frozen
-class Content:
+class Content(Struct, frozen=True):
     text: str
 
 
@@ -220,7 +212,7 @@ class Views:
 
 def _public(entry: Entry) -> Entry:
     if isinstance(entry.event, ReplyEvent) and entry.event.native is not None:
-        return evolve(entry, event=evolve(entry.event, native=None))
+        return replace(entry, event=replace(entry.event, native=None))
     return entry
 
 

@@ -10,7 +10,7 @@ from os import stat_result
 from pathlib import Path
 
 import anyio
-from attrs import Factory, define
+from msgspec import Struct, field
 
 from cadre.checkout import disk
 from cadre.checkout.disk import Version, content_of
@@ -24,13 +24,12 @@ from cadre.store.holds import Holds
 SHARE_EVERY_SECONDS = 0.05
 
 
-@define
-class Document:
+class Document(Struct):
     text: str = ""
     version: int = 0
     unsaved: str | None = None
     """The fingerprint of its text, while that is unsaved."""
-    on_disk: set[str] = Factory(set)
+    on_disk: set[str] = field(default_factory=set)
     """The fingerprints that the file has had since the editor last caught up with it."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.scopes import covers, normalise
 from cadre.checkout.writers import Writer
@@ -14,8 +14,7 @@ from cadre.store.database import Store
 from cadre.store.holds import Holds
 
 
-@frozen
-class Claim:
+class Claim(Struct, frozen=True):
     id: str
     session_id: str
     label: str
@@ -37,12 +36,10 @@ class Claim:
         return any(covers(scope, file, ignore_case) for scope in self.scopes)
 
 
-@frozen
-class NoParams: ...
+class NoParams(Struct, frozen=True): ...
 
 
-@frozen
-class ClaimList:
+class ClaimList(Struct, frozen=True):
     claims: tuple[Claim, ...]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import Access, find_repository, git_environment, stamp
 from cadre.checkout.disk import LARGEST_FILE, Version
@@ -23,8 +23,7 @@ INERT = ("--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", f"core.hooks
 REFTABLES = "reftable/tables.list"
 
 
-@frozen
-class Indexed:
+class Indexed(Struct, frozen=True):
     blob: str
     clean: bool
     size: int | None

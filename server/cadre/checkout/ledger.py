@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
-from attrs import evolve, frozen
+from msgspec import Struct
 
 from cadre.checkout.disk import Version
 from cadre.checkout.writers import Author
@@ -14,8 +14,7 @@ from cadre.store.holds import WITHIN
 from cadre.wire.stored import pack, unpack
 
 
-@frozen
-class Change:
+class Change(Struct, frozen=True):
     file: str
     author: Author
     before: Version | None
@@ -74,7 +73,7 @@ class Ledger:
     def load(self, version: Version | None) -> Version | None:
         if version is None or version.content is not None:
             return version
-        return evolve(version, content=get_blob(self._store, version.digest))
+        return Version(version.digest, version.mode, get_blob(self._store, version.digest))
 
     def steps(self, changes: Sequence[Change]) -> list[tuple[Version | None, Version | None]]:
         """One file's changes as loaded pairs of before and after, joining those that follow on."""

@@ -2,11 +2,10 @@
 
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 
-@frozen
-class Writer:
+class Writer(Struct, frozen=True):
     session_id: str
     label: str
     path: str
@@ -15,8 +14,7 @@ class Writer:
     """It works in a worktree, and must not reach the main checkout."""
 
 
-@frozen
-class Author:
+class Author(Struct, frozen=True):
     """Everyone who could have made a change. With more than one, nobody knows which did."""
 
     agents: tuple[Writer, ...] = ()

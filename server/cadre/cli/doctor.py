@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 import click
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.drafts import Draft
 from cadre.agent.skills import skill_files
@@ -27,8 +27,7 @@ A_TOOL = ToolSpec("unused", "Do not call this.", {"type": "object", "properties"
 """Some models and servers answer plain chat, and refuse any request that has tools."""
 
 
-@frozen
-class Check:
+class Check(Struct, frozen=True):
     name: str
     ok: bool
     detail: str

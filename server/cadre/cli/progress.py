@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.calls import describe
 from cadre.agent.events import Event, MessageEvent, NoticeEvent, ReplyEvent, ResultEvent
@@ -197,8 +197,8 @@ async def attended(runtime: Runtime) -> AsyncIterator[Progress]:
 def _with_run(parent: Session, run: Run) -> Session:
     """A session's row tells of its run. A root that was made for the run has no other story."""
     if not parent.woken_at:
-        parent = evolve(parent, status=run.status, stop_reason=run.stop_reason)
+        parent = replace(parent, status=run.status, stop_reason=run.stop_reason)
     if run.status != "running":
         return parent
     stage = f"round {run.round}" if run.round else run.phase or run.name
-    return evolve(parent, activity=f"{stage}: {run.counts.completed} of {run.counts.started} done")
+    return replace(parent, activity=f"{stage}: {run.counts.completed} of {run.counts.started} done")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import click
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.header import OWN_PROVIDERS, Header
 from cadre.agent.views import SessionRef
@@ -30,7 +30,7 @@ async def run(runtime: Runtime, prompt: str, options: dict[str, Json], as_json: 
         created = await runtime.call("session/create", options)
         root = runtime.services.sessions.header(created["id"])
         await _begin(runtime, progress, f"Session {root.id}", root)
-        await runtime.control.send(evolve(message, session_id=root.id))
+        await runtime.control.send(replace(message, session_id=root.id))
         await _wait(runtime, root)
     if root is None:
         raise click.Abort

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from attrs import asdict, evolve, frozen
+from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from cadre.wire.fields import Name, Positive, Seconds, Within
 
@@ -10,8 +11,7 @@ Api: TypeAlias = Literal["chat", "responses", "messages"]
 Dollars: TypeAlias = Annotated[float, Within(0)]
 
 
-@frozen
-class Prices:
+class Prices(Struct, frozen=True):
     """Dollars for a million tokens."""
 
     input: Dollars
@@ -20,8 +20,7 @@ class Prices:
     cache_write: Dollars | None = None
 
 
-@frozen
-class Endpoint:
+class Endpoint(Struct, frozen=True):
     """`api` and `base_url` may be left out only where a built-in endpoint supplies them."""
 
     api: Api | None = None
@@ -48,8 +47,8 @@ def with_built_in(endpoints: dict[str, Endpoint]) -> dict[str, Endpoint]:
     """A table with a built-in endpoint's name changes only the keys that it sets."""
     merged = dict(BUILT_IN)
     for name, endpoint in endpoints.items():
-        keys = asdict(endpoint, recurse=False, filter=lambda _, value: value is not None)
-        merged[name] = evolve(merged.get(name, endpoint), **keys)
+        keys = {key: value for key, value in asdict(endpoint).items() if value is not None}
+        merged[name] = replace(merged.get(name, endpoint), **keys)
     return merged
 
 

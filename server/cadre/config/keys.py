@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from attrs import Factory, frozen
+from msgspec import Struct, field
 
 from cadre.config.endpoints import Endpoint
 from cadre.config.mcp import McpServer
@@ -21,8 +21,7 @@ SECRET_FILES = (
 )
 
 
-@frozen
-class Limits:
+class Limits(Struct, frozen=True):
     max_depth: Annotated[int, Within(0, 32)] = 1
     max_active_subagents: Positive = 8
     max_concurrent_agents: Count = 16
@@ -35,8 +34,7 @@ class Limits:
     max_ralph_rounds: Positive = 256
 
 
-@frozen
-class Config:
+class Config(Struct, frozen=True):
     model: Name | None = None
     effort: Name | None = None
     max_tokens: Positive | None = None
@@ -47,14 +45,14 @@ class Config:
     ralph_tool: bool = False
     ripgrep: str | None = None
     worktree_setup: str | None = None
-    endpoints: dict[str, Endpoint] = Factory(dict)
-    providers: dict[str, ExternalAgent] = Factory(dict)
-    model_aliases: dict[str, Name] = Factory(dict)
-    mcp: dict[str, McpServer] = Factory(dict)
+    endpoints: dict[str, Endpoint] = field(default_factory=dict)
+    providers: dict[str, ExternalAgent] = field(default_factory=dict)
+    model_aliases: dict[str, Name] = field(default_factory=dict)
+    mcp: dict[str, McpServer] = field(default_factory=dict)
     mcp_read_only: tuple[str, ...] = ()
     limits: Limits = Limits()
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         for name in self.providers.keys() & {"spawn", "fork"}:
             raise ValueError(f"has `providers.{name}`, which is Cadre's own. Choose another name.")
         for entry in self.mcp_read_only:

@@ -1,6 +1,6 @@
 """The `[providers.NAME]` tables: external agents."""
 
-from attrs import Factory, frozen
+from msgspec import Struct, field
 
 from cadre.wire.fields import Name, Seconds
 
@@ -8,19 +8,18 @@ BUILT_IN_TYPES = ("acp", "claude-sdk")
 ENTRY_POINTS = "cadre.providers"
 
 
-@frozen
-class ExternalAgent:
+class ExternalAgent(Struct, frozen=True):
     type: Name
     """A built-in type, or the name of another package's entry point."""
     command: tuple[str, ...] = ()
     description: Name | None = None
-    env: dict[str, str] = Factory(dict)
+    env: dict[str, str] = field(default_factory=dict)
     pass_env: tuple[Name, ...] = ()
     """Variables of the server's that it gets although they look like secrets."""
     start_timeout: Seconds = 30
     idle_timeout: Seconds = 900
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if self.type == "acp" and not self.command:
             raise ValueError('needs `command`, such as ["opencode", "acp"]')
         if self.type not in BUILT_IN_TYPES:

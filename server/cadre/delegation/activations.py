@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.budgets import covering
 from cadre.agent.events import Input, MessageEvent, NoticeEvent, Outcome
@@ -139,7 +139,7 @@ class Activations:
             self._inbox.require_room(to.id)
             return message
         told = "\n\n".join(filter(None, (briefing(to), message.briefing)))
-        return evolve(message, briefing=told or None)
+        return replace(message, briefing=told or None)
 
     def _has_turn(self, work: Work, worker: Worker) -> bool:
         asked, work.asked = work.asked, set()
@@ -159,7 +159,7 @@ class Activations:
         if not outcome.output.strip():
             earlier = self._sessions.outcome(id)
             if earlier and self._sessions.header(id).answers_once:
-                outcome = evolve(outcome, output=earlier.output)
+                outcome = replace(outcome, output=earlier.output)
         self._sessions.set_outcome(id, outcome)
 
     def _stop_dependants(self, header: Header, work: Work) -> None:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Annotated
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.events import Outcome, StopReason
 from cadre.agent.header import Header, Lifecycle
@@ -21,8 +21,7 @@ from cadre.store.holds import root_path
 from cadre.wire.fields import Json
 
 
-@frozen
-class RunResult:
+class RunResult(Struct, frozen=True):
     session_id: str
     stop_reason: StopReason
     output: Annotated[str, "The child's own last answer."]
@@ -31,23 +30,19 @@ class RunResult:
     error: str | None = None
 
 
-@frozen
-class JobRef:
+class JobRef(Struct, frozen=True):
     job_id: Annotated[str, "A job's id is its session's."]
 
 
-@frozen
-class ListJobs:
+class ListJobs(Struct, frozen=True):
     parent_id: str | None = None
 
 
-@frozen
-class JobList:
+class JobList(Struct, frozen=True):
     jobs: Annotated[tuple[Session, ...], "The latest 1,000, oldest first."]
 
 
-@frozen
-class Continuable:
+class Continuable(Struct, frozen=True):
     child_id: str
     message_id: str
 

@@ -6,7 +6,8 @@ from typing import Annotated
 from weakref import WeakValueDictionary
 
 import anyio
-from attrs import Factory, evolve, frozen
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cadre.agent.budgets import Budget, covering
 from cadre.agent.events import MessageEvent
@@ -26,28 +27,24 @@ from cadre.wire.fields import Name, Text
 from cadre.wire.text import one_line
 
 
-@frozen
-class Send:
+class Send(Struct, frozen=True):
     session_id: str
     text: Text
     delivery: Annotated[Delivery, "`steer` joins the next step; `queue` is a later turn."] = "steer"
     message_id: Annotated[Name | None, "Sending the same id again changes nothing."] = None
 
 
-@frozen
-class Receipt:
+class Receipt(Struct, frozen=True):
     message_id: str
 
 
-@frozen
-class Resume:
+class Resume(Struct, frozen=True):
     session_id: str
     budget: Budget | None = None
     confirm_branch: Annotated[bool, "Go on even if the checkout is on another branch."] = False
 
 
-@frozen
-class Configure:
+class Configure(Struct, frozen=True):
     session_id: str
     title: Name | None = None
     model: Name | None = None
@@ -55,14 +52,12 @@ class Configure:
     team: Annotated[bool | None, "Switches the team tools of a root on or off."] = None
 
 
-@frozen
-class DeleteSession:
+class DeleteSession(Struct, frozen=True):
     session_id: str
     discard: Annotated[bool, "Delete it even with changes that wait in a worktree."] = False
 
 
-@frozen
-class Control:
+class Control(Struct, frozen=True):
     _services: Services
     _live: Live
     _activations: Activations
@@ -70,7 +65,7 @@ class Control:
     _children: Children
     _views: Views
     _checkout: Checkout
-    _in_order: WeakValueDictionary[str, anyio.Lock] = Factory(WeakValueDictionary)
+    _in_order: WeakValueDictionary[str, anyio.Lock] = field(default_factory=WeakValueDictionary)
 
     async def create(self, params: CreateSession) -> Session:
         """Creates a root: a session that the user talks to."""
@@ -84,7 +79,7 @@ class Control:
         if not self._services.inbox.status(id, message_id):
             async with self.addressing(id) as header:
                 if header.label == UNTITLED and (label := one_line(params.text)):
-                    self._services.sessions.set_header(evolve(header, label=label))
+                    self._services.sessions.set_header(replace(header, label=label))
                 self._activations.deliver(
                     header, MessageEvent(message_id, params.text), params.delivery
                 )
@@ -152,13 +147,13 @@ class Control:
             if params.team is not None:
                 if header.parent_id:
                     raise Refusal(Code.INVALID_PARAMS, "Only a root can lead a `team`.")
-                header = evolve(header, team=params.team)
+                header = replace(header, team=params.team)
             if params.model:
-                header = evolve(
+                header = replace(
                     header, model=self._services.models.check(params.model), effort=None
                 )
             label = one_line(params.title or header.label)
-            header = evolve(header, label=label, effort=params.effort or header.effort)
+            header = replace(header, label=label, effort=params.effort or header.effort)
             self._services.sessions.set_header(header)
         return self._views.session(header.id)
 

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.budgets import Budget, covering
 from cadre.agent.events import MessageEvent, PermissionsEvent, Sender
@@ -24,8 +25,7 @@ from cadre.wire.text import one_line
 UNTITLED = "New session"
 
 
-@frozen
-class CreateSession:
+class CreateSession(Struct, frozen=True):
     title: Annotated[str | None, "Without it, the first message names the session."] = None
     agent: Annotated[Name | None, "The name of an agent definition."] = None
     model: Annotated[Name | None, "ENDPOINT/MODEL. Without it, the config's."] = None
@@ -35,8 +35,7 @@ class CreateSession:
     team: Annotated[bool, "Gives its model the team tools."] = False
 
 
-@frozen
-class Delegation:
+class Delegation(Struct, frozen=True):
     prompt: Text
     parent_id: Annotated[str | None, "Without it, a new root is made."] = None
     provider: Annotated[Name, "`spawn`, `fork`, or an external agent."] = "spawn"
@@ -54,8 +53,7 @@ class Delegation:
     isolation: Annotated[Isolation | None, "Its changes then wait for `changes/apply`."] = None
 
 
-@frozen
-class Launch:
+class Launch(Struct, frozen=True):
     """What the caller decides about a child, as opposed to what it was asked for."""
 
     lifecycle: Lifecycle
@@ -208,12 +206,12 @@ class Gate:
         if isolate:
             child = self._isolated(child)
         if launch.lifecycle == "continuable":
-            return evolve(child, pool=parent.pool or parent.id)
+            return replace(child, pool=parent.pool or parent.id)
         return child
 
     def _isolated(self, header: Header) -> Header:
         require_commit(self._services.access)
-        return evolve(header, worktree=header.id)
+        return replace(header, worktree=header.id)
 
     def _insert(self, header: Header, origin: str | None) -> Header:
         header = self._services.permissions.sealed(header)

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal, Protocol, TypeAlias, get_args
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.events import Outcome, SetupEvent
 from cadre.agent.header import Header, Seed
@@ -49,8 +50,7 @@ class Provider(Protocol):
     def open(self, header: Header) -> Worker: ...
 
 
-@frozen
-class InProcess:
+class InProcess(Struct, frozen=True):
     """Cadre's own agent. Spawn and fork differ only in the history that they start from."""
 
     services: Services
@@ -66,7 +66,7 @@ class InProcess:
         check = self.services.models.check
         model = check(child.model or used.model)
         same_model = child.model is None or model == used.model
-        return evolve(
+        return replace(
             child,
             model=model if child.model or used.model else None,
             effort=child.effort or (used.effort if same_model else None),
@@ -82,8 +82,7 @@ class InProcess:
         return Seed(parent.id, seq) if seq else parent.seed
 
 
-@frozen
-class ProviderInfo:
+class ProviderInfo(Struct, frozen=True):
     name: str
     external: bool
     description: str

@@ -4,7 +4,8 @@ from functools import partial
 from typing import Annotated, Any, Literal
 
 import anyio
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.budgets import OutOfBudget
 from cadre.agent.events import MessageEvent, Sender
@@ -35,8 +36,7 @@ MODE = (
 )
 
 
-@frozen
-class Fork:
+class Fork(Struct, frozen=True):
     description: Annotated[str, "A few words, shown to the user"]
     prompt: Text
     mode: Annotated[Literal["foreground", "job", "continuable"], MODE] = "foreground"
@@ -46,32 +46,27 @@ class Fork:
     ] = ()
 
 
-@frozen
-class Subagent(Fork):
+class Subagent(Fork, frozen=True):
     provider: Name = "spawn"
     model: Annotated[Name | None, "Only if the user names one"] = None
     output_schema: Annotated[dict[str, Json] | None, "JSON Schema for its answer"] = None
     isolation: Isolation | None = None
 
 
-@frozen
-class SendMessage:
+class SendMessage(Struct, frozen=True):
     to: Annotated[str, "A child's id, or parent"]
     text: Text
 
 
-@frozen
-class InterruptAgent:
+class InterruptAgent(Struct, frozen=True):
     id: str
 
 
-@frozen
-class NoArguments:
+class NoArguments(Struct, frozen=True):
     pass
 
 
-@frozen
-class Wait:
+class Wait(Struct, frozen=True):
     ids: tuple[str, ...] = ()
     timeout: Annotated[float, Within(0, 86_400), "Seconds"] = 3600
 
@@ -118,7 +113,7 @@ class DelegationTools:
             "subagent_fork", FORK, Fork, partial(self._subagent, provider="fork")
         )
         every: tuple[Tool[Any], ...] = (self._spawn, self._fork, *self._steering, self._send)
-        self._hidden = [evolve(tool, offer="never") for tool in every]
+        self._hidden = [replace(tool, offer="never") for tool in every]
 
     def for_session(self, header: Header) -> list[Tool[Any]]:
         """A session is shown only what it can use."""
@@ -140,7 +135,7 @@ class DelegationTools:
             del shown["provider"]
         plain = {name: _undescribed(shown[name]) for name in self._fork.parameters["properties"]}
         return [
-            evolve(tool, schema=tool.parameters | {"properties": properties})
+            replace(tool, schema=tool.parameters | {"properties": properties})
             for tool, properties in ((self._spawn, shown), (self._fork, plain))
         ]
 
@@ -154,7 +149,7 @@ class DelegationTools:
             write_scopes=arguments.write_scopes,
         )
         if isinstance(arguments, Subagent):
-            request = evolve(
+            request = replace(
                 request,
                 provider=arguments.provider,
                 model=arguments.model,

@@ -7,8 +7,8 @@ from itertools import count
 from typing import TypeAlias
 
 from anyio.abc import TaskGroup
-from attrs import define
 from lsprotocol import types
+from msgspec import Struct
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
@@ -24,8 +24,7 @@ from cadre.workflows.protocol import Run, RunRef
 Stop: TypeAlias = Callable[[], Awaitable[None]]
 
 
-@define
-class _Bar:
+class _Bar(Struct):
     token: str
     message: str
     stop: Stop

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar, assert_never
 
 import msgspec
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.models.draft import Draft, Part
 from cadre.models.messages import Call, Message, Reply, Result, Said, ToolSpec
@@ -26,8 +26,7 @@ _is_portable = re.compile(r"[A-Za-z0-9_-]{1,40}").fullmatch
 _not_in_names = re.compile(r"[^A-Za-z0-9_-]")
 
 
-@frozen
-class Setup:
+class Setup(Struct, frozen=True):
     route: Route
     system: str
     tools: Sequence[ToolSpec]

@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from attrs import Factory, define, evolve
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cadre.models.failures import BROKEN, CUT, TOO_LONG, Failure, reported
 from cadre.models.messages import Call, Listener, Reply, Usage
@@ -26,14 +27,13 @@ REFUSED = re.compile("refusal|filter|safety|sensitive|recitation|prohibited", re
 Kind: TypeAlias = Literal["text", "call", "kept"]
 
 
-@define
-class Part:
+class Part(Struct):
     """Some text, a call, or something opaque that is only kept, such as signed reasoning."""
 
     kind: Kind
-    fields: dict[str, Json] = Factory(dict)
+    fields: dict[str, Json] = field(default_factory=dict)
     """What the provider wants back with it."""
-    pieces: list[str] = Factory(list)
+    pieces: list[str] = field(default_factory=list)
     id: str = ""
     name: str = ""
 
@@ -120,7 +120,7 @@ class Draft(ABC):
         cached = tokens.cache_read + tokens.cache_write
         output = (tokens.output or streamed) if self.finish else max(tokens.output, streamed)
         total = max(tokens.input or estimated_input, cached)
-        return evolve(tokens, input=total, output=output)
+        return replace(tokens, input=total, output=output)
 
     def reply(self, origin: str, usage: Usage) -> Reply:
         assert self.finish

@@ -5,7 +5,7 @@ import random
 import re
 from contextlib import suppress
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.models.messages import Fault, ModelError
 from cadre.models.routes import Server
@@ -13,8 +13,7 @@ from cadre.wire.codec import dumps
 from cadre.wire.fields import Json
 
 
-@frozen
-class Cause:
+class Cause(Struct, frozen=True):
     fault: Fault
     what: str
     fix: str

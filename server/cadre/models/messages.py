@@ -2,28 +2,25 @@
 
 from typing import Literal, Protocol, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.wire.fields import Json
 
 
-@frozen
-class ToolSpec:
+class ToolSpec(Struct, frozen=True):
     name: str
     description: str
     parameters: dict[str, Json]
 
 
-@frozen
-class Call:
+class Call(Struct, frozen=True):
     id: str
     name: str
     arguments: str
     """As the model wrote them, so perhaps not JSON."""
 
 
-@frozen
-class Usage:
+class Usage(Struct, frozen=True):
     input_tokens: int = 0
     """All input, cached or not."""
     cached_tokens: int = 0
@@ -32,15 +29,13 @@ class Usage:
     """Missing when the model's prices are unknown."""
 
 
-@frozen
-class Said:
+class Said(Struct, frozen=True):
     """Text in the user's role."""
 
     text: str
 
 
-@frozen
-class Reply:
+class Reply(Struct, frozen=True):
     text: str = ""
     reasoning: str = ""
     calls: tuple[Call, ...] = ()
@@ -50,8 +45,7 @@ class Reply:
     """What the provider wants back unchanged. The loop removes it when the prefix changes."""
 
 
-@frozen
-class Result:
+class Result(Struct, frozen=True):
     call_id: str
     text: str
     is_error: bool = False

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from attrs import define, frozen
+from msgspec import Struct
 
 from cadre.config.endpoints import BUILT_IN, Prices
 from cadre.models.messages import Usage
@@ -14,8 +14,7 @@ OLLAMA_WINDOW = 4096
 """Ollama's smallest default, whatever the model could read."""
 
 
-@define
-class Tokens:
+class Tokens(Struct):
     """`input` includes what was read from the cache and what was written to it."""
 
     input: int = 0
@@ -26,8 +25,7 @@ class Tokens:
     """What the server says that they cost, in a currency that it does not name."""
 
 
-@frozen
-class Terms:
+class Terms(Struct, frozen=True):
     context_window: int | None = None
     price: Callable[[Tokens], float] | None = None
 

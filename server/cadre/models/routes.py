@@ -6,6 +6,7 @@ from functools import cached_property
 from urllib.parse import SplitResult, urlsplit
 
 from attrs import field, frozen
+from msgspec import Struct
 
 from cadre.config.endpoints import BUILT_IN, Api, Endpoint, with_built_in
 from cadre.config.settings import Settings
@@ -43,8 +44,7 @@ class Server:
         return f"`{self.name}` ({self.url._replace(query='').geturl()})"
 
 
-@frozen(cache_hash=True)
-class Route:
+class Route(Struct, frozen=True, cache_hash=True):
     server: Server
     model: str
 

@@ -12,7 +12,7 @@ from functools import partial
 
 import aiohttp
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.models import failures
 from cadre.models.failures import Failure
@@ -115,7 +115,7 @@ class Transport:
         pause = _retry_after(response.headers) if failure.cause.waits else 0
         if pause > LONGEST_PAUSE:
             detail = f"it asks for a wait of {pause:,.0f} seconds; {failure.detail}"
-            return Failure(evolve(failure.cause, waits=()), detail)
+            return Failure(replace(failure.cause, waits=()), detail)
         if pause > 0:
             self.paused_until = max(self.paused_until, time.monotonic() + pause)
         return failure

@@ -3,7 +3,7 @@
 import os
 from typing import Annotated
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.services import Services
 from cadre.config.endpoints import BUILT_IN, Endpoint, with_built_in
@@ -13,13 +13,11 @@ from cadre.errors import Code, Refusal
 from cadre.models.messages import ModelError
 
 
-@frozen
-class Describe:
+class Describe(Struct, frozen=True):
     pass
 
 
-@frozen
-class EndpointInfo:
+class EndpointInfo(Struct, frozen=True):
     name: str
     built_in: bool
     base_url: str | None
@@ -27,14 +25,12 @@ class EndpointInfo:
     has_key: bool
 
 
-@frozen
-class AgentInfo:
+class AgentInfo(Struct, frozen=True):
     name: str
     description: str
 
 
-@frozen
-class WorkspaceInfo:
+class WorkspaceInfo(Struct, frozen=True):
     root: str
     config_file: str
     model: Annotated[str | None, "The default model, if it can be used."]
@@ -45,13 +41,11 @@ class WorkspaceInfo:
     agents: tuple[AgentInfo, ...]
 
 
-@frozen
-class ListModels:
+class ListModels(Struct, frozen=True):
     endpoint: str
 
 
-@frozen
-class ModelList:
+class ModelList(Struct, frozen=True):
     models: Annotated[tuple[str, ...], "Each as ENDPOINT/MODEL."]
 
 

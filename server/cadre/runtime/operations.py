@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.writers import Pause
 from cadre.errors import Code, Refusal, StoreFailure
@@ -22,9 +22,8 @@ MAY_CLAIM = ("subagent/startJob", "subagent/startContinuable", "task/update")
 """These are answered once a change to the claimed files can be told from what was there."""
 
 
-@frozen
-class Operation:
-    """An async method with one attrs class for its params. Its annotations are its protocol."""
+class Operation(Struct, frozen=True, dict=True):
+    """An async method with one record for its params. Its annotations are its protocol."""
 
     method: Callable[[Any], Awaitable[Any]]
     before: Callable[[], object] | None = None

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from attrs import define, frozen
+from msgspec import Struct
 
 from cadre.agent.drafts import Draft
 from cadre.agent.log import END_OF_LOG, Entry
@@ -12,8 +12,7 @@ from cadre.agent.views import SessionRef, Views
 MOST_AT_ONCE = 1000
 
 
-@frozen
-class Output:
+class Output(Struct, frozen=True):
     """Apply the fields in order. A reply's event replaces the text that streamed before it."""
 
     session_id: str
@@ -23,8 +22,7 @@ class Output:
     text: str
 
 
-@define
-class _Watch:
+class _Watch(Struct):
     seq: int
     attempt: tuple[Draft, int] | None = None
     texts: int = 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.header import Header
 from cadre.agent.services import Services
@@ -15,14 +15,12 @@ from cadre.wire.fields import Within
 DAY = 86_400
 
 
-@frozen
-class Collect:
+class Collect(Struct, frozen=True):
     older_than_days: Annotated[float, Within(0)] = 30
     dry_run: bool = False
 
 
-@frozen
-class Collected:
+class Collected(Struct, frozen=True):
     sessions: Annotated[tuple[str, ...], "The roots that were deleted, or would be."]
     freed_bytes: int
     kept_worktrees: Annotated[tuple[str, ...], "The folders that hold unapplied changes."]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.services import Services
 from cadre.agent.views import MOST_IN_A_PAGE, SessionRef, Views
@@ -16,8 +16,7 @@ from cadre.runtime.transcript import render
 PAUSE_SECONDS = 0.2
 
 
-@frozen
-class TranscriptFile:
+class TranscriptFile(Struct, frozen=True):
     path: str
 
 

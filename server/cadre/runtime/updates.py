@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.views import Session
 from cadre.teams.graph import Task
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
     from cadre.runtime.runtime import Runtime
 
 
-@frozen
-class DidChange:
+class DidChange(Struct, frozen=True):
     """Each thing comes whole, as it is now. Merge them by id."""
 
     sessions: tuple[Session, ...] = ()

@@ -11,8 +11,8 @@ import secrets
 from contextlib import suppress
 from typing import Literal, TypeAlias, get_args
 
-from attrs import frozen
 from filelock import BaseFileLock, FileLock, Timeout
+from msgspec import Struct
 
 from cadre.errors import Code, Refusal, StoreFailure
 from cadre.store.database import Row, Store
@@ -34,8 +34,7 @@ def root_path(path: str) -> str:
     return path[: path.index("/") + 1]
 
 
-@frozen
-class Hold:
+class Hold(Struct, frozen=True):
     id: str
     kind: str
     path: str

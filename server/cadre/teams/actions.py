@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, TypeAlias, assert_never
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.checkout.wording import name_some
 from cadre.errors import Code, Refusal
@@ -17,8 +18,7 @@ Action: TypeAlias = Literal["claim", "assign", "edit", "release", "complete", "r
 LONGEST_TEXT = 16_384
 
 
-@frozen
-class NewTask:
+class NewTask(Struct, frozen=True):
     subject: Name
     description: Annotated[str, Within(0, LONGEST_TEXT), "All that its owner needs to know."] = ""
     blocked_by: Annotated[tuple[str, ...], "Ids of tasks that must be completed first."] = ()
@@ -28,8 +28,7 @@ class NewTask:
     ] = ""
 
 
-@frozen
-class TaskChange:
+class TaskChange(Struct, frozen=True):
     task_id: str
     expected_revision: Annotated[int, "The revision that you last saw."]
     action: Action
@@ -45,8 +44,7 @@ class TaskChange:
         return self.subject, self.description, self.blocked_by, self.write_scopes, self.verify
 
 
-@frozen
-class Actions:
+class Actions(Struct, frozen=True):
     """What one actor can do to one state of the graph."""
 
     _graph: Graph
@@ -76,7 +74,7 @@ class Actions:
             message = f"`{change.action}` changes no fields. Leave them out, or `edit` first."
             raise Refusal(Code.INVALID_PARAMS, message)
         self._authorise(task, change)
-        return evolve(self._act(task, change), revision=task.revision + 1)
+        return replace(self._act(task, change), revision=task.revision + 1)
 
     def _authorise(self, task: Snapshot, change: TaskChange) -> None:
         name = self._actor.name
@@ -99,24 +97,24 @@ class Actions:
                 _require(task, change, task.status == "pending" or task.owner == owner)
                 _require(task, change, task.status != "completed")
                 self._require_ready(task)
-                return evolve(task, status="in_progress", owner=owner)
+                return replace(task, status="in_progress", owner=owner)
             case "assign":
                 if not change.owner:
                     raise Refusal(Code.INVALID_PARAMS, "`assign` needs `owner`, a member's name.")
                 _require(task, change, task.status != "completed")
-                return evolve(task, status="in_progress", owner=change.owner)
+                return replace(task, status="in_progress", owner=change.owner)
             case "edit":
-                return evolve(task, terms=self._edited(task, change))
+                return replace(task, terms=self._edited(task, change))
             case "release":
                 _require(task, change, task.status == "in_progress")
-                return evolve(task, status="pending", owner=None)
+                return replace(task, status="pending", owner=None)
             case "complete":
                 _require(task, change, task.status != "completed")
                 self._require_ready(task)
-                return evolve(task, status="completed")
+                return replace(task, status="completed")
             case "reopen":
                 _require(task, change, task.status == "completed")
-                return evolve(task, status="pending", owner=None)
+                return replace(task, status="pending", owner=None)
             case "delete":
                 if dependants := self._graph.dependants(task.id):
                     raise Refusal(
@@ -124,7 +122,7 @@ class Actions:
                         f"{task.id} cannot be deleted, because it blocks {name_some(dependants)}. "
                         "Edit or delete those first.",
                     )
-                return evolve(task, status="deleted", owner=None, terms=Terms(task.terms.subject))
+                return replace(task, status="deleted", owner=None, terms=Terms(task.terms.subject))
             case _:
                 assert_never(change.action)
 
@@ -134,16 +132,16 @@ class Actions:
         if all(edit is None for edit in change.edits):
             raise Refusal(Code.INVALID_PARAMS, "`edit` needs a field to change, such as `subject`.")
 
-        terms = evolve(task.terms, subject=change.subject or task.terms.subject)
+        terms = replace(task.terms, subject=change.subject or task.terms.subject)
         if change.description is not None:
-            terms = evolve(terms, description=change.description)
+            terms = replace(terms, description=change.description)
         if change.blocked_by is not None:
             blockers = self._graph.checked_blockers(task.id, change.blocked_by)
-            terms = evolve(terms, blocked_by=blockers)
+            terms = replace(terms, blocked_by=blockers)
         if change.write_scopes is not None:
-            terms = evolve(terms, write_scopes=self._parse_scopes(change.write_scopes))
+            terms = replace(terms, write_scopes=self._parse_scopes(change.write_scopes))
         if change.verify is not None:
-            terms = evolve(terms, check=self._check(terms.check, change.verify))
+            terms = replace(terms, check=self._check(terms.check, change.verify))
         return terms
 
     def _check(self, current: Check | None, command: str) -> Check | None:

@@ -5,7 +5,7 @@ from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Annotated, Literal, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.scopes import overlapping
 from cadre.checkout.wording import name_some
@@ -15,15 +15,13 @@ from cadre.wire.text import one_line
 TaskStatus: TypeAlias = Literal["pending", "in_progress", "completed", "deleted"]
 
 
-@frozen
-class Check:
+class Check(Struct, frozen=True):
     command: str
     set_by: str
     """The member under whose permissions it runs, or the user, who has the lead's."""
 
 
-@frozen
-class Terms:
+class Terms(Struct, frozen=True):
     """What a task asks for."""
 
     subject: str
@@ -34,8 +32,7 @@ class Terms:
     created_by: str = ""
 
 
-@frozen
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     id: str
     terms: Terms
     revision: int = 1
@@ -43,8 +40,7 @@ class Snapshot:
     owner: str | None = None
 
 
-@frozen
-class Task:
+class Task(Struct, frozen=True):
     team_id: str
     id: Annotated[str, "Unique within its team."]
     revision: int
@@ -69,8 +65,7 @@ class Task:
         return self.status == "in_progress" and self.ready
 
 
-@frozen
-class Graph:
+class Graph(Struct, frozen=True, dict=True):
     team_id: str
     tasks: Mapping[str, Snapshot]
     """Without the deleted ones."""

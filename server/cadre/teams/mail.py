@@ -4,7 +4,7 @@ import time
 from contextlib import AbstractAsyncContextManager
 from typing import Annotated, Literal, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.events import MessageEvent, NoticeEvent, Sender
 from cadre.agent.services import Services
@@ -21,8 +21,7 @@ MOST_BYTES = 64 * 1024
 MOST_LISTED = 200
 
 
-@frozen
-class Mail:
+class Mail(Struct, frozen=True):
     message_id: str
     from_: Annotated[str, "A member's name, or `user`."]
     to: str

@@ -3,7 +3,8 @@
 import re
 from typing import Annotated
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.header import Header, Starter
 from cadre.agent.services import Services
@@ -26,8 +27,7 @@ turn: mail or an assigned task wakes you again.
 what they need to act on; never thanks or acknowledgements."""
 
 
-@frozen
-class NewTeammate:
+class NewTeammate(Struct, frozen=True):
     name: Annotated[str, Within(1, 64), "Lower-case words joined by hyphens. Never reused."]
     prompt: Text
     provider: Annotated[Name, "`fork` gives it the lead's finished turns."] = "spawn"
@@ -35,16 +35,14 @@ class NewTeammate:
     model: Name | None = None
 
 
-@frozen
-class Seat:
+class Seat(Struct, frozen=True):
     """A member's place in its team."""
 
     name: str
     header: Header
 
 
-@frozen
-class Actor(Seat):
+class Actor(Seat, frozen=True):
     """Whoever does something to a team. The user does it from the lead's seat."""
 
     call: str | None = None
@@ -126,7 +124,7 @@ class Roster:
                 "INSERT INTO teammates (team_id, name, session_id) VALUES (?, ?, ?)",
                 *(team_id, new.name, teammate.id),
             )
-            self._sessions.set_header(evolve(self._sessions.header(team_id), team=True))
+            self._sessions.set_header(replace(self._sessions.header(team_id), team=True))
             self._store.touch("team", team_id)
         return teammate
 

@@ -1,6 +1,7 @@
 """Changes tasks, and carries out what follows: checks, claims, and word to those concerned."""
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.header import Header
 from cadre.agent.overflow import shorten
@@ -26,8 +27,7 @@ def task_key(task: Task) -> str:
     return f"{task.team_id}/{task.id}"
 
 
-@frozen
-class Tasks:
+class Tasks(Struct, frozen=True):
     _services: Services
     _table: TaskTable
     _roster: Roster
@@ -54,7 +54,7 @@ class Tasks:
         if repeated := self._repeated(actor):
             return repeated
         owner = self._roster.seat(actor.team_id, change.owner) if change.owner else None
-        change = evolve(change, owner=owner.name if owner else None)
+        change = replace(change, owner=owner.name if owner else None)
         if change.action == "complete":
             # The rules are applied again below, since anything may change while the check runs.
             graph = self._table.graph(actor.team_id)
@@ -139,7 +139,7 @@ class Tasks:
     def _keep_claim(self, task: Task) -> None:
         if task.underway and task.owner:
             owner = self._roster.seat(task.team_id, task.owner)
-            writer = evolve(owner.header.writer, label=owner.name)
+            writer = replace(owner.header.writer, label=owner.name)
             self._claims.put(task_key(task), writer, task.write_scopes, task.title)
         else:
             self._claims.drop(task_key(task))

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import Annotated, Any
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.events import StopReason
 from cadre.agent.header import Header
@@ -32,38 +32,32 @@ from cadre.wire.fields import Name, Text
 MOST_OPEN_TASKS = 256
 
 
-@frozen
-class TeamRef:
+class TeamRef(Struct, frozen=True):
     team_id: Annotated[str, "The id of the root that leads it."]
 
 
-@frozen
-class Member:
+class Member(Struct, frozen=True):
     name: str
     session_id: str
     status: Status
     stop_reason: StopReason | None
 
 
-@frozen
-class Team:
+class Team(Struct, frozen=True):
     members: Annotated[tuple[Member, ...], "The lead first."]
     tasks: tuple[Task, ...]
     mail: Annotated[tuple[Mail, ...], "The latest 200, oldest first."]
 
 
-@frozen(kw_only=True)
-class SpawnTeammate(NewTeammate):
+class SpawnTeammate(NewTeammate, frozen=True, kw_only=True):
     team_id: str
 
 
-@frozen
-class Spawned:
+class Spawned(Struct, frozen=True):
     session_id: str
 
 
-@frozen
-class SendMail:
+class SendMail(Struct, frozen=True):
     team_id: str
     to: Annotated[str, "A teammate's name, or `lead`."]
     text: Text
@@ -71,24 +65,20 @@ class SendMail:
     message_id: Annotated[Name | None, "Sending a member the same id again changes nothing."] = None
 
 
-@frozen
-class MailReceipt:
+class MailReceipt(Struct, frozen=True):
     message_id: str
     status: MailStatus
 
 
-@frozen(kw_only=True)
-class CreateTask(NewTask):
+class CreateTask(NewTask, frozen=True, kw_only=True):
     team_id: str
 
 
-@frozen(kw_only=True)
-class UpdateTask(TaskChange):
+class UpdateTask(TaskChange, frozen=True, kw_only=True):
     team_id: str
 
 
-@frozen
-class TaskRef:
+class TaskRef(Struct, frozen=True):
     team_id: str
     id: str
 

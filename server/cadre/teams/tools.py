@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.header import Header
 from cadre.agent.services import Services
@@ -52,8 +53,7 @@ HEADLINES: dict[Ending, str] = {
 }
 
 
-@frozen
-class TeamMessage:
+class TeamMessage(Struct, frozen=True):
     to: Annotated[str, "A teammate's name, lead, or a child's id"]
     text: Text
     wake: Annotated[bool, "false leaves an idle member idle"] = True
@@ -83,7 +83,7 @@ class TeamTools:
             Tool("task_update", UPDATE, TaskChange, self._update, "idempotent"),
             Tool("task_list", "List the team's tasks.", NoArguments, self._list_tasks),
         ]
-        self._shared = [evolve(tool, offer="always") for tool in shared]
+        self._shared = [replace(tool, offer="always") for tool in shared]
         self._spawning = _both(
             Tool("spawn_teammate", SPAWN, NewTeammate, self._spawn, "idempotent")
         )
@@ -183,7 +183,7 @@ class TeamTools:
 
 def _both(tool: Tool[Any]) -> dict[bool, Tool[Any]]:
     """The tool by whether it is offered. A hidden one can still say why it refuses."""
-    return {True: tool, False: evolve(tool, offer="never")}
+    return {True: tool, False: replace(tool, offer="never")}
 
 
 def _id(agent: Seat | Header) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.services import Services
 from cadre.store.holds import root_path
@@ -14,8 +14,7 @@ from cadre.teams.task_table import TaskTable
 Ending: TypeAlias = Literal["mail", "tasks", "settled", "standstill", "timeout"]
 
 
-@frozen
-class _Wait:
+class _Wait(Struct, frozen=True):
     actor: Actor
     ids: Sequence[str]
 

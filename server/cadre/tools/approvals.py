@@ -11,7 +11,7 @@ from typing import Annotated, Literal, TypeAlias
 
 import anyio
 from anyio.abc import TaskGroup
-from attrs import Factory, define, frozen
+from msgspec import Struct, field
 
 from cadre.config.settings import Settings, data_folder
 from cadre.errors import Code, Refusal
@@ -26,8 +26,7 @@ READ_ONLY, SERVER = ".read-only", ".mcp"
 """The endings of the grants that are not for an ordinary session's command."""
 
 
-@frozen
-class Approval:
+class Approval(Struct, frozen=True):
     id: str
     session_id: str
     label: str
@@ -37,29 +36,25 @@ class Approval:
     question: Annotated[str, "All of it as one line, to put to the user."]
 
 
-@frozen
-class ListApprovals:
+class ListApprovals(Struct, frozen=True):
     pass
 
 
-@frozen
-class ApprovalList:
+class ApprovalList(Struct, frozen=True):
     approvals: tuple[Approval, ...]
 
 
-@frozen
-class AnswerApproval:
+class AnswerApproval(Struct, frozen=True):
     approval_id: str
     answer: Annotated[Answer, "`always` holds for this exact command, in this project."]
 
 
-@define
-class _Open:
+class _Open(Struct):
     approval: Approval
     command: str
     grant: Path
-    asking: anyio.CancelScope = Factory(anyio.CancelScope)
-    closed: anyio.Event = Factory(anyio.Event)
+    asking: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    closed: anyio.Event = field(default_factory=anyio.Event)
     answer: Answer = "deny"
 
 

@@ -4,7 +4,7 @@ import re
 from itertools import islice
 from typing import Any
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.checkout import Checkout
 from cadre.checkout.editing.files import Files
@@ -15,22 +15,19 @@ from cadre.wire.fields import Positive, Text
 HINT_ROOM = 100
 
 
-@frozen
-class Read:
+class Read(Struct, frozen=True):
     file_path: Text
     offset: int | str | None = None
     """A line, or `LINE:COLUMN` to go on inside a very long one."""
     limit: Positive | None = None
 
 
-@frozen
-class Write:
+class Write(Struct, frozen=True):
     file_path: Text
     content: str
 
 
-@frozen
-class Edit:
+class Edit(Struct, frozen=True):
     file_path: Text
     old_string: Text
     new_string: str

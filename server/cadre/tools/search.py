@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import Access
 from cadre.config.settings import Settings
@@ -29,8 +29,7 @@ MATCH = re.compile(rb"^([^\0\n]+)\0(\d+)[:\0](.*)", re.MULTILINE)
 """A line of ripgrep's or of git's output."""
 
 
-@frozen
-class Query:
+class Query(Struct, frozen=True):
     pattern: Annotated[str, Within(1, 4000)]
     path: str | None = None
 

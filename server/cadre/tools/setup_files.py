@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Generic, TypeVar
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import Access, stamp
 from cadre.errors import Refusal
@@ -16,8 +16,7 @@ LARGEST_FILE = 200_000
 MOST_FILES = 300
 
 
-@frozen
-class Problem:
+class Problem(Struct, frozen=True):
     line: int
     """Counted from one."""
     message: str
@@ -33,8 +32,7 @@ class Broken(Exception):
         self.line = line
 
 
-@frozen
-class Parsed(Generic[T]):
+class Parsed(Struct, Generic[T], frozen=True):
     items: tuple[T, ...] = ()
     problems: tuple[Problem, ...] = ()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import Access
 from cadre.checkout.writers import Writer
@@ -39,16 +39,14 @@ BLOCKED_NETWORK = (
 NO_NETWORK = "The sandbox has no network."
 
 
-@frozen
-class Finished:
+class Finished(Struct, frozen=True):
     exit_code: int | None
     """None if it timed out."""
     output: str
     truncated: bool = False
 
 
-@frozen
-class Bash:
+class Bash(Struct, frozen=True):
     command: Annotated[str, Within(1, 100_000)]
     timeout: Annotated[float | None, Within(0.001, LONGEST_TIMEOUT), "seconds, default 120"] = None
     escalate: Annotated[str | None, "why it must leave the sandbox; the user is asked"] = None

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Generic, Literal, TypeVar
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.writers import Writer
 from cadre.config.keys import SandboxMode
@@ -14,8 +14,7 @@ from cadre.wire.schema import schema_of
 A = TypeVar("A")
 
 
-@frozen
-class Caller:
+class Caller(Struct, frozen=True):
     writer: Writer
     sandbox: SandboxMode
     may_ask: bool
@@ -30,8 +29,7 @@ class ToolError(Exception):
     """The model gets this message as an error result, as it does a `Refusal`'s."""
 
 
-@frozen
-class Tool(Generic[A]):
+class Tool(Struct, Generic[A], frozen=True, dict=True):
     name: str
     description: str
     arguments: type[A]

@@ -1,4 +1,4 @@
-"""Parses JSON values into attrs classes, strictly, and turns them back."""
+"""Parses JSON values into records, strictly, and turns them back."""
 
 import json
 import math
@@ -8,15 +8,19 @@ from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
-import attrs
 from cattrs import Converter
 from cattrs.cols import (
     homogenous_tuple_structure_factory,
     list_structure_factory,
     mapping_structure_factory,
 )
-from cattrs.errors import AttributeValidationNote, BaseValidationError, IterableValidationNote
-from cattrs.gen import make_dict_structure_fn, override
+from cattrs.errors import (
+    AttributeValidationNote,
+    BaseValidationError,
+    ClassValidationError,
+    IterableValidationNote,
+)
+from msgspec import Struct, structs
 
 from cadre.errors import Code, Refusal
 from cadre.wire.fields import Json, Within
@@ -50,6 +54,10 @@ def _made_from(*origins: object) -> Callable[[Any], bool]:
 is_union = _made_from(Union, UnionType)
 
 
+def is_record(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Struct)
+
+
 class Codec:
     """One spelling of field names, with errors that name the field and the fix."""
 
@@ -68,7 +76,7 @@ class Codec:
         parsers = converter.register_structure_hook_factory
         parsers(_made_from(*CONTAINERS), self._parse_container)
         parsers(is_union, self._parse_union)
-        parsers(attrs.has, self._parse_class)
+        parsers(is_record, self._parse_record)
         parsers(_made_from(Annotated), self._parse_annotated)
 
     def parse(self, value: Json, kind: type[T]) -> T:
@@ -78,7 +86,7 @@ class Codec:
             raise Refusal(Code.INVALID_PARAMS, " ".join(self._problems(error, "")[:5])) from None
 
     def dump(self, value: Any) -> Json:
-        """Fields that are `None` are left out. Unlike cattrs, it costs nothing at first use."""
+        """Fields that are `None` are left out."""
         if isinstance(value, tuple | list):
             return list(map(self.dump, value))
         if isinstance(value, dict):
@@ -96,24 +104,31 @@ class Codec:
     def dumps(self, value: object) -> str:
         return dumps(self.dump(value))
 
-    def _spell_fields(self, cls: type) -> dict[str, str]:
-        return {field.name: self.spell(field.name) for field in attrs.fields(cls)}
+    def _spell_fields(self, cls: type[Struct]) -> dict[str, str]:
+        return {name: self.spell(name) for name in cls.__struct_fields__}
 
-    def _parse_class(self, cls: type) -> Hook:
-        renames: dict[str, Any] = {
-            name: override(rename=key) for name, key in self._keys(cls).items()
-        }
-        parse: Hook = make_dict_structure_fn(cls, self._converter, **renames)
-        required = {self.spell(f.name): f.default is attrs.NOTHING for f in attrs.fields(cls)}
+    def _parse_record(self, cls: type[Struct]) -> Hook:
+        fields = {self.spell(field.name): field for field in structs.fields(cls)}
 
-        def hook(value: Json, kind: Any) -> Any:
-            _exactly((dict,), "an object", value, kind)
-            for key in value.keys() - required.keys():
-                close = get_close_matches(key[:100], required, n=1)
-                hint = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(required)}."
+        def hook(value: Json, _: Any) -> Any:
+            _exactly((dict,), "an object", value, cls)
+            for key in value.keys() - fields.keys():
+                close = get_close_matches(key[:100], fields, n=1)
+                hint = f"Did you mean `{close[0]}`?" if close else f"Known: {', '.join(fields)}."
                 raise ValueError(f"has the unknown key {_describe(key)}. {hint}")
-            # Models and editors send null for an optional field that they mean to leave out.
-            return parse({k: v for k, v in value.items() if v is not None or required[k]}, kind)
+
+            parsed, errors = {}, []
+            for key, field in fields.items():
+                # Models and editors send null for an optional field that they mean to leave out.
+                if field.required or value.get(key) is not None:
+                    try:
+                        parsed[field.name] = self._converter.structure(value[key], field.type)
+                    except (BaseValidationError, ValueError, KeyError) as error:
+                        error.add_note(AttributeValidationNote(key, key, field.type))
+                        errors.append(error)
+            if errors:
+                raise ClassValidationError(cls.__name__, errors, cls)
+            return cls(**parsed)
 
         return hook
 
@@ -156,7 +171,7 @@ class Codec:
     def _problems(self, error: BaseException, path: str) -> list[str]:
         for note in getattr(error, "__notes__", ()):
             if isinstance(note, AttributeValidationNote):
-                path += f".{self.spell(note.name)}"
+                path += f".{note.name}"
             elif isinstance(note, IterableValidationNote):
                 path += f"[{note.index}]" if isinstance(note.index, int) else f".{note.index}"
 
@@ -203,7 +218,7 @@ def _describe(value: Json) -> str:
 
 
 camel = Codec(camel_case)
-"""For the protocol and the database."""
+"""For the protocol."""
 
 snake = Codec(lambda name: name)
 """For the config and the arguments of tools."""

@@ -2,11 +2,10 @@
 
 from typing import Annotated, Any, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 
-@frozen
-class Within:
+class Within(Struct, frozen=True):
     """Inclusive bounds on a number, or on the length of a string or a list."""
 
     least: float = 0

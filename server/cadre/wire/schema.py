@@ -3,9 +3,9 @@
 from types import NoneType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-import attrs
+from msgspec import structs
 
-from cadre.wire.codec import is_union
+from cadre.wire.codec import is_record, is_union
 from cadre.wire.fields import Json
 
 PRIMITIVES = {str: "string", int: "integer", float: "number", bool: "boolean"}
@@ -27,9 +27,9 @@ def schema_of(kind: Any) -> dict[str, Json]:
         return {"type": "array", "items": schema_of(arguments[0])}
     if origin is dict:
         return {"type": "object"}
-    if attrs.has(kind):
-        fields = attrs.fields(kind)
-        required = [field.name for field in fields if field.default is attrs.NOTHING]
+    if is_record(kind):
+        fields = structs.fields(kind)
+        required = [field.name for field in fields if field.required]
         properties = {field.name: schema_of(field.type) for field in fields}
         schema = {"type": "object", "properties": properties}
         return schema | {"required": required} if required else schema

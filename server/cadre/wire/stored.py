@@ -1,4 +1,4 @@
-"""Records as the database holds them. msgspec reads a long log much faster than cattrs."""
+"""Records as the database holds them. They are our own, so msgspec alone checks them."""
 
 from typing import TypeVar
 

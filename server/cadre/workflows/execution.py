@@ -9,7 +9,8 @@ from functools import partial
 from itertools import count
 
 import anyio
-from attrs import Factory, define, evolve
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from cadre.agent.budgets import OutOfBudget
 from cadre.checkout.writers import Pause
@@ -47,8 +48,7 @@ NESTED_AT_ONCE = 16
 """For each level of nesting, so that a script never waits for a slot that its caller holds."""
 
 
-@define
-class Frame:
+class Frame(Struct):
     """One script at work: the run's own, or a nested one."""
 
     script: Script
@@ -60,12 +60,11 @@ class Frame:
     deliveries: Deliveries
     latest_work: int
     """The latest batch in which an agent ended, of those that the script has heard of."""
-    occurrences: Counter[str] = Factory(Counter)
-    unanswered: dict[int, "Pending"] = Factory(dict)
+    occurrences: Counter[str] = field(default_factory=Counter)
+    unanswered: dict[int, "Pending"] = field(default_factory=dict)
 
 
-@define
-class Pending:
+class Pending(Struct):
     frame: Frame
     sent: Sent
     call: Awaited
@@ -170,7 +169,7 @@ class Execution:
         entry = self._journal.find(key)
         if isinstance(call, AgentCall):
             self._agents.expect(entry)
-            call = evolve(call, phase=call.phase or frame.phase)
+            call = replace(call, phase=call.phase or frame.phase)
         if entry and not entry.current:
             self._progress.keep(key)
         if entry and entry.batch and entry.batch < frame.latest_work and is_check(call):

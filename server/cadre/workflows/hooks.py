@@ -5,7 +5,7 @@ import json
 import re
 from typing import Annotated, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.errors import Code, Refusal
 from cadre.tools.shell import LONGEST_TIMEOUT
@@ -17,8 +17,7 @@ UNAWAITED = re.compile(r"<coroutine (external_future\(\d+\)|object \w+)>|<gather
 """How the sandbox prints a call. CPython adds an address, so a quoted traceback passes."""
 
 
-@frozen
-class AgentCall:
+class AgentCall(Struct, frozen=True):
     prompt: Text
     label: str | None = None
     phase: str | None = None
@@ -28,51 +27,43 @@ class AgentCall:
     agent: Name | None = None
     write_scopes: tuple[str, ...] = ()
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if found := UNAWAITED.search(self.prompt):
             raise ValueError(f"holds {found[0]}, a call that was not awaited")
 
 
-@frozen
-class GlobCall:
+class GlobCall(Struct, frozen=True):
     pattern: Annotated[str, Within(1, 4000)]
 
 
-@frozen
-class ReadCall:
+class ReadCall(Struct, frozen=True):
     path: Annotated[str, Within(1, 4000)]
 
 
-@frozen
-class RunCall:
+class RunCall(Struct, frozen=True):
     command: Command
     timeout: Annotated[float | None, Within(0.001, LONGEST_TIMEOUT)] = None
     idempotent: bool = False
 
 
-@frozen
-class ChangedCall:
+class ChangedCall(Struct, frozen=True):
     pass
 
 
-@frozen
-class WorkflowCall:
+class WorkflowCall(Struct, frozen=True):
     name: Name
     args: Json = None
 
 
-@frozen
-class PhaseCall:
+class PhaseCall(Struct, frozen=True):
     title: Annotated[str, Within(1)]
 
 
-@frozen
-class LogCall:
+class LogCall(Struct, frozen=True):
     text: Json
 
 
-@frozen
-class ProgressCall:
+class ProgressCall(Struct, frozen=True):
     """Ralph's own: the round, and the run's value if it stops before the next one."""
 
     round: Positive

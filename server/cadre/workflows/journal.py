@@ -2,22 +2,20 @@
 
 import json
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.store.database import Store
 from cadre.wire.fields import Json
 
 
-@frozen
-class Result:
+class Result(Struct, frozen=True):
     value: Json = None
     failure: str | None = None
     """A failed agent's script gets the value. Any other hook raises this, unless it has a value."""
     mark: int | None = None
 
 
-@frozen
-class Entry:
+class Entry(Struct, frozen=True):
     child_id: str | None
     current: bool
     batch: int | None

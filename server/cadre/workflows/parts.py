@@ -1,6 +1,6 @@
 """What every run of a workspace works with."""
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.services import Services
 from cadre.checkout.checkout import Checkout
@@ -14,8 +14,7 @@ from cadre.workflows.runs import Runs
 from cadre.workflows.saved import Saved
 
 
-@frozen
-class Parts:
+class Parts(Struct, frozen=True):
     services: Services
     live: Live
     activations: Activations

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.budgets import Allowance, Budget
 from cadre.models.messages import Usage
@@ -18,14 +18,12 @@ Command: TypeAlias = Annotated[str, Within(1, 100_000)]
 Objective: TypeAlias = Annotated[str, Within(1, 1_000_000)]
 
 
-@frozen
-class Meta:
+class Meta(Struct, frozen=True):
     name: Name
     description: Annotated[str, Within(1, 4000)]
 
 
-@frozen
-class StartWorkflow:
+class StartWorkflow(Struct, frozen=True):
     """Give `script`, or the `name` of a saved workflow."""
 
     parent_id: Annotated[str | None, "Without it, a new root is made."] = None
@@ -37,13 +35,12 @@ class StartWorkflow:
     max_total_agents: Annotated[Positive | None, "It can only lower the config's limit."] = None
     budget: Budget | None = None
 
-    def __attrs_post_init__(self) -> None:
+    def __post_init__(self) -> None:
         if self.script is None and self.name is None:
             raise ValueError("needs `script`, or the `name` of a saved workflow")
 
 
-@frozen
-class StartRalph:
+class StartRalph(Struct, frozen=True):
     objective: Objective
     parent_id: Annotated[str | None, "Without it, a new root is made."] = None
     max_rounds: Annotated[Positive | None, "It can only lower the config's limit."] = None
@@ -51,13 +48,11 @@ class StartRalph:
     budget: Budget | None = None
 
 
-@frozen
-class RunRef:
+class RunRef(Struct, frozen=True):
     run_id: str
 
 
-@frozen
-class ResumeRun:
+class ResumeRun(Struct, frozen=True):
     run_id: str
     script: Annotated[Source | None, "A mended script. Calls that it keeps are not redone."] = None
     retry_failed: Annotated[bool, "Makes the calls that failed again."] = False
@@ -66,8 +61,7 @@ class ResumeRun:
     confirm_branch: Annotated[bool, "Go on even if the checkout is on another branch."] = False
 
 
-@frozen(kw_only=True)
-class WorkflowResult:
+class WorkflowResult(Struct, frozen=True, kw_only=True):
     stop_reason: RunStop
     value: Annotated[Json, "The script's. Ralph's is `{status, rounds, verified, report}`."]
     error: Annotated[str | None, "Why it did not complete, with the script's line."]
@@ -76,8 +70,7 @@ class WorkflowResult:
     usage: Usage
 
 
-@frozen
-class Counts:
+class Counts(Struct, frozen=True):
     """The agents of a run. Those of an earlier script, and failures since retried, are left out."""
 
     started: int
@@ -86,8 +79,7 @@ class Counts:
     failed: int
 
 
-@frozen(kw_only=True)
-class Run:
+class Run(Struct, frozen=True, kw_only=True):
     id: str
     parent_id: str
     kind: Kind
@@ -108,52 +100,43 @@ class Run:
     updated_at: float
 
 
-@frozen(kw_only=True)
-class RunInFull(Run):
+class RunInFull(Run, frozen=True, kw_only=True):
     script: str
     args: Json
     value: Json
 
 
-@frozen
-class ListRuns:
+class ListRuns(Struct, frozen=True):
     parent_id: str | None = None
 
 
-@frozen
-class RunList:
+class RunList(Struct, frozen=True):
     runs: Annotated[tuple[Run, ...], "The latest 200, oldest first."]
 
 
-@frozen
-class ListSaved:
+class ListSaved(Struct, frozen=True):
     pass
 
 
-@frozen
-class SavedWorkflow:
+class SavedWorkflow(Struct, frozen=True):
     name: str
     description: Annotated[str, "Its docstring."]
     source: Literal["workspace", "built-in"]
     script: str
 
 
-@frozen
-class SavedList:
+class SavedList(Struct, frozen=True):
     workflows: tuple[SavedWorkflow, ...]
 
 
-@frozen
-class CheckScript:
+class CheckScript(Struct, frozen=True):
     script: Source
 
 
-@frozen
-class ScriptProblem:
+class ScriptProblem(Struct, frozen=True):
     message: str
     line: Annotated[int, "Counted from 1."]
 
 
-@frozen
-class ScriptCheck:
+class ScriptCheck(Struct, frozen=True):
     problem: Annotated[ScriptProblem | None, "The first syntax error, if there is one."] = None

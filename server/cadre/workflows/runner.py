@@ -1,7 +1,7 @@
 """The life of a run: its start, each resume, and the end that leaves no child behind."""
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.budgets import Budget
 from cadre.agent.header import Header
@@ -79,7 +79,7 @@ class Runner:
 
             if run.stop_reason == "budget":
                 self._services.budgets.check(run.budgets)
-            plan = evolve(
+            plan = replace(
                 run.plan,
                 script=run.plan.script if params.script is None else params.script,
                 args=args or run.plan.args,

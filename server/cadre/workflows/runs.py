@@ -4,7 +4,8 @@ import json
 import time
 from collections.abc import Sequence
 
-from attrs import asdict, frozen
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from cadre.agent.budgets import covering
 from cadre.agent.header import Header
@@ -35,8 +36,7 @@ WHERE run_id = ? AND hook = 'agent'
 """
 
 
-@frozen
-class Plan:
+class Plan(Struct, frozen=True):
     script: str
     args: str
     """As JSON."""
@@ -44,8 +44,7 @@ class Plan:
     max_total_agents: int | None = None
 
 
-@frozen
-class Record:
+class Record(Struct, frozen=True):
     """What it takes to execute a run."""
 
     id: str
@@ -64,8 +63,7 @@ class Record:
         return (*covering(self.parent), self.id)
 
 
-@frozen
-class Ending:
+class Ending(Struct, frozen=True):
     stop_reason: RunStop
     value: str | None = None
     """As JSON."""
@@ -141,7 +139,7 @@ class Runs:
         row = self._whole(id)
         run, plan = self._view(row), unpack(row["plan"], Plan)
         return RunInFull(
-            **asdict(run, recurse=False),
+            **asdict(run),
             script=plan.script,
             args=json.loads(plan.args),
             value=_value(run, json.loads(row["value"])),

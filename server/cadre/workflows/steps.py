@@ -2,7 +2,7 @@
 
 from typing import TypeAlias
 
-from attrs import Factory, define, frozen
+from msgspec import Struct, field
 
 from cadre.wire.fields import Json
 from cadre.workflows.script import ScriptError
@@ -13,8 +13,7 @@ Answers: TypeAlias = dict[int, Json | OSError]
 """By the id of the call."""
 
 
-@frozen
-class Sent:
+class Sent(Struct, frozen=True):
     """A hook call, as the prelude sends it."""
 
     id: int
@@ -24,11 +23,10 @@ class Sent:
     """As JSON."""
 
 
-@define
-class Step:
+class Step(Struct):
     """What a script did, up to the point where it has to wait."""
 
-    calls: list[Sent] = Factory(list)
+    calls: list[Sent] = field(default_factory=list)
     waiting: bool = False
     ending: str | ScriptError | None = None
     """Its value as JSON, or why it failed."""

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Any
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.budgets import OutOfBudget
 from cadre.agent.header import Header
@@ -48,16 +49,14 @@ MENDING = (
 )
 
 
-@frozen
-class Workflow:
+class Workflow(Struct, frozen=True):
     name: Name
     description: Annotated[str, Within(1, 4000)]
     script: Source
     args: Annotated[Json, "The script's args"] = None
 
 
-@frozen
-class Ralph:
+class Ralph(Struct, frozen=True):
     objective: Objective
     max_rounds: Positive | None = None
     verify: Annotated[Command | None, "Complete counts only if this command exits 0"] = None
@@ -71,7 +70,7 @@ class WorkflowTools:
             Tool("workflow", WORKFLOW, Workflow, self._workflow),
             Tool("ralph", RALPH, Ralph, self._ralph),
         ]
-        self._hidden = [evolve(tool, offer="never") for tool in self._offered]
+        self._hidden = [replace(tool, offer="never") for tool in self._offered]
 
     def for_session(self, header: Header) -> list[Tool[Any]]:
         tools = self._offered if self._parts.gate.may_delegate(header) else self._hidden

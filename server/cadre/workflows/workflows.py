@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.header import Header
 from cadre.agent.services import Services
@@ -113,7 +113,7 @@ class Workflows:
             run = await self._runner.wait(params.run_id)
         except Pause as pause:
             interrupted = self._runs.in_full(params.run_id)
-            run = evolve(interrupted, stop_reason="error", error=str(pause).strip())
+            run = replace(interrupted, stop_reason="error", error=str(pause).strip())
         return WorkflowResult(
             stop_reason=run.stop_reason or "cancelled",
             value=NULL if run.value is None and run.stop_reason == "completed" else run.value,

@@ -1,6 +1,6 @@
 """Named kinds of agent: Cadre's own, the user's and the workspace's."""
 
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.definitions.definition import BUILT_IN, Definition
 from cadre.agent.definitions.files import agent_files
@@ -23,7 +23,7 @@ class Definitions:
         for built_in in BUILT_IN:
             # Workflows count on these to change nothing, whoever has redefined them.
             own = known.get(built_in.name)
-            known[built_in.name] = evolve(own, sandbox=built_in.sandbox) if own else built_in
+            known[built_in.name] = replace(own, sandbox=built_in.sandbox) if own else built_in
         return dict(sorted(known.items()))
 
     def get(self, name: str | None) -> Definition:

@@ -2,14 +2,13 @@
 
 from typing import Literal
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.header import ToolFilter
 from cadre.config.keys import SandboxMode
 
 
-@frozen
-class Definition:
+class Definition(Struct, frozen=True):
     name: str
     description: str
     persona: str

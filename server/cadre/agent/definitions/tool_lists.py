@@ -2,7 +2,7 @@
 
 import re
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.agent.definitions.tool_names import DELEGATION, EVERYTHING, STARTING_AGENTS, translate
 from cadre.agent.front_matter import Field, FrontMatter
@@ -17,15 +17,13 @@ WRITING = {"write", "edit", "bash"}
 WRITING_THROUGH_OTHERS = ("mcp__", "subagent", "spawn_teammate", "workflow", "ralph")
 
 
-@frozen
-class Entry:
+class Entry(Struct, frozen=True):
     name: str
     has_rule: bool
     ours: tuple[str, ...]
 
 
-@frozen
-class ToolChoice:
+class ToolChoice(Struct, frozen=True):
     filter: ToolFilter
     read_only: bool
     problems: tuple[Problem, ...]

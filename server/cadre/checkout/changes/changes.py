@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 
 from anyio.to_thread import run_sync
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.checkout.changes.protocol import (
     AgentsWithChanges,
@@ -101,7 +101,7 @@ class Changes:
         """Gives the sides of a revert or an apply that conflicts, for merging by hand."""
         if pending := await self._pending_file(params):
             view = await self._view(name_in(self._root, params.path), pending, "worktree")
-            return evolve(view, unapplied=True)
+            return replace(view, unapplied=True)
         return await self.merge_view_of(await self._one_file(params))
 
     async def plan_revert(self, params: Selection) -> MergePlan:
@@ -117,7 +117,7 @@ class Changes:
             Skipped(file.path, f"{file.candidates} changed it. To revert that too, name the file.")
             for file in (self._uncertain(id) if params.paths is None else ())
         ]
-        return evolve(reverted, skipped=(*(reverted.skipped or ()), *doubts) or None)
+        return replace(reverted, skipped=(*(reverted.skipped or ()), *doubts) or None)
 
     async def undo_revert(self, params: UndoRevert) -> Merged:
         """Brings back what the last revert of this agent's changes took away."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.wire.fields import Name
 
@@ -15,87 +15,74 @@ Confirmed = Annotated[bool, "Go on without asking, even on another branch."]
 Unapplied = Annotated[bool | None, "This is what waits in the session's worktree, and only that."]
 
 
-@frozen
-class OfSession:
+class OfSession(Struct, frozen=True):
     session_id: Name
 
 
-@frozen
-class Selection:
+class Selection(Struct, frozen=True):
     session_id: Name
     paths: Paths = None
 
 
-@frozen
-class OfFile:
+class OfFile(Struct, frozen=True):
     session_id: Name
     path: str
 
 
-@frozen
-class MergeChanges:
+class MergeChanges(Struct, frozen=True):
     session_id: Name
     paths: Paths = None
     clean_only: CleanOnly = False
     confirmed: Confirmed = False
 
 
-@frozen
-class UndoRevert:
+class UndoRevert(Struct, frozen=True):
     session_id: Name
     clean_only: CleanOnly = False
     confirmed: Confirmed = False
 
 
-@frozen
-class ChangedFile:
+class ChangedFile(Struct, frozen=True):
     path: str
     added: int
     removed: int
 
 
-@frozen
-class UncertainFile:
+class UncertainFile(Struct, frozen=True):
     path: str
     candidates: Annotated[str, "Who may have changed it, in words."]
 
 
-@frozen
-class ChangeList:
+class ChangeList(Struct, frozen=True):
     files: tuple[ChangedFile, ...]
     uncertain: Annotated[tuple[UncertainFile, ...] | None, "What someone else may have done."]
     can_undo_revert: bool | None
     unapplied: Unapplied
 
 
-@frozen
-class AgentWithChanges:
+class AgentWithChanges(Struct, frozen=True):
     session_id: str
     label: str
     files: int
     unapplied: Annotated[int | None, "How many of them wait in its worktree."]
 
 
-@frozen
-class AgentsWithChanges:
+class AgentsWithChanges(Struct, frozen=True):
     agents: tuple[AgentWithChanges, ...]
 
 
-@frozen
-class Diff:
+class Diff(Struct, frozen=True):
     diff: str
     unapplied: Unapplied = None
 
 
-@frozen
-class FileTexts:
+class FileTexts(Struct, frozen=True):
     before: Annotated[str | None, "Absent if the agent created the file."]
     after: Annotated[str | None, "Absent if the agent deleted it."]
     unapplied: Unapplied = None
 
 
-@frozen
-class MergeView:
+class MergeView(Struct, frozen=True):
     base: Annotated[str, "The file as the agent left it; or, if unapplied, as it found it."]
     current: str
     incoming: Annotated[str, "The base without the agent's changes; or, if unapplied, with."]
@@ -103,20 +90,17 @@ class MergeView:
     unapplied: Unapplied = None
 
 
-@frozen
-class Skipped:
+class Skipped(Struct, frozen=True):
     path: str
     reason: str
 
 
-@frozen
-class Merged:
+class Merged(Struct, frozen=True):
     paths: tuple[str, ...]
     skipped: Annotated[tuple[Skipped, ...] | None, "What was left as it is."] = None
 
 
-@frozen
-class MergePlan:
+class MergePlan(Struct, frozen=True):
     clean: tuple[str, ...]
     conflicts: tuple[str, ...]
     skipped: Annotated[tuple[Skipped, ...], "What cannot be written."]

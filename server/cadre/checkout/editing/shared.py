@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout import disk
 from cadre.checkout.branches import Branches
@@ -14,8 +14,7 @@ from cadre.checkout.ledger import Change, Ledger
 from cadre.checkout.writers import OUTSIDE, USER, Author, Writer
 
 
-@frozen
-class Shared:
+class Shared(Struct, frozen=True):
     _root: Path
     _buffers: Buffers
     _branches: Branches

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import anyio
 from anyio.to_thread import run_sync
 from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.checkout import disk
 from cadre.checkout.buffers import Buffers
@@ -78,7 +79,7 @@ class Writes:
                 for _ in range(ATTEMPTS):
                     draft = Change(file, author, None, None, session_id, self._git.branch())
                     if change := await self._attempt(
-                        evolve(draft, revert=revert), revise, alongside
+                        replace(draft, revert=revert), revise, alongside
                     ):
                         return change
         finally:
@@ -99,7 +100,7 @@ class Writes:
         version = self._buffers.documents[file].version if unsaved else 0
         before = unsaved or saved
         after = await run_sync(revise, before)
-        change = evolve(draft, before=before, after=after, in_buffer=bool(unsaved))
+        change = replace(draft, before=before, after=after, in_buffer=bool(unsaved))
         if after == before:
             async with self._store.transaction():
                 alongside(change)
@@ -119,7 +120,7 @@ class Writes:
         with disk.staging(path, change.after, self._holds.server) as (prepare, commit):
             staged = await run_sync(prepare)
             if change.after and staged:
-                change = evolve(change, after=evolve(change.after, mode=staged.st_mode))
+                change = replace(change, after=evolve(change.after, mode=staged.st_mode))
 
             # The database's write lock keeps other servers out between the check and the write.
             with suppress(_Overtaken):

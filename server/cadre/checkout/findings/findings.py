@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.buffers import Buffers
 from cadre.checkout.changes.changes import Changes
@@ -26,14 +26,12 @@ from cadre.wire.fields import Name
 MOST_TOUCHED = 50
 
 
-@frozen
-class Lines:
+class Lines(Struct, frozen=True):
     first: Annotated[int, "Counted from zero."]
     last: int
 
 
-@frozen
-class Finding:
+class Finding(Struct, frozen=True):
     id: str
     code: Literal[
         "scope-overlap", "out-of-scope-write", "foreign-write", "write-collision", "claimed-file"
@@ -47,18 +45,15 @@ class Finding:
     writer_id: Annotated[str | None, "The session that made it, if that is certain."] = None
 
 
-@frozen
-class FindingList:
+class FindingList(Struct, frozen=True):
     findings: tuple[Finding, ...]
 
 
-@frozen
-class OfFinding:
+class OfFinding(Struct, frozen=True):
     id: Name
 
 
-@frozen
-class RevertFinding:
+class RevertFinding(Struct, frozen=True):
     id: Name
     confirmed: Confirmed = False
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import anyio
 from anyio.to_thread import run_sync
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.checkout import disk
 from cadre.checkout.buffers import Buffers
@@ -24,8 +25,7 @@ MOST_FOLLOWED = 30
 FILES_A_SECOND = 16
 
 
-@frozen
-class Located:
+class Located(Struct, frozen=True):
     """The cases of one author against one agent in one file."""
 
     id: str
@@ -95,7 +95,7 @@ class Locations:
 
     def _load(self, case: Case) -> Case:
         before, after = map(self._ledger.load, (case.change.before, case.change.after))
-        return evolve(case, change=evolve(case.change, before=before, after=after))
+        return replace(case, change=replace(case.change, before=before, after=after))
 
     async def _uncommitted(self) -> list[Case]:
         cases = self._verdicts.standing()

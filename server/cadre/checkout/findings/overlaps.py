@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.claims import Claim
 from cadre.checkout.scopes import base, covers, has_extension, rivals
@@ -15,8 +15,7 @@ from cadre.store.blobs import digest
 MOST_OVERLAPS = 200
 
 
-@frozen
-class Overlap:
+class Overlap(Struct, frozen=True):
     claims: tuple[Claim, Claim]
     files: tuple[str, ...]
     areas: tuple[tuple[str, str], ...]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.claims import Claim
 from cadre.checkout.disk import content_of
@@ -18,16 +18,14 @@ Offence: TypeAlias = Literal["out-of-scope-write", "foreign-write", "write-colli
 MOST_SPANS = 50
 
 
-@frozen
-class Work:
+class Work(Struct, frozen=True):
     """What an agent that is still working has done to a file."""
 
     writer: Writer
     steps: Sequence[Step]
 
 
-@frozen
-class Verdict:
+class Verdict(Struct, frozen=True):
     code: Offence
     file: str
     message: str

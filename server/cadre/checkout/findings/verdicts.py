@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from anyio.to_thread import run_sync
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.checkout.claims import Claims
 from cadre.checkout.findings.rules import Verdict, Work, judge
@@ -31,8 +32,7 @@ ADVICE = {
 }
 
 
-@frozen
-class Case:
+class Case(Struct, frozen=True):
     """A verdict that still stands."""
 
     number: int
@@ -67,7 +67,10 @@ class Verdicts:
         """Inside a transaction. Each verdict comes with its change's place in the ledger."""
         groups: dict[str, dict[str, tuple[int, Verdict]]] = {}
         for seq, verdict in verdicts:
-            groups.setdefault(identify(evolve(verdict, file="")), {})[verdict.file] = (seq, verdict)
+            groups.setdefault(identify(replace(verdict, file="")), {})[verdict.file] = (
+                seq,
+                verdict,
+            )
 
         for files in groups.values():
             group = [item for item in files.values() if item[1].renamed_to not in files]
@@ -75,7 +78,7 @@ class Verdicts:
             shown = group[:MOST_FILES]
             for seq, verdict in shown:
                 if len(group) > MOST_FILES:
-                    verdict = evolve(verdict, message=verdict.message + more)
+                    verdict = replace(verdict, message=verdict.message + more)
                 sql = "INSERT INTO verdicts SELECT NULL, seq, ?, ? FROM changes WHERE seq = ?"
                 self._store.execute(sql, pack(verdict), self._git.head_moved(), seq)
             self._announce([verdict for _, verdict in shown], more * (len(group) > MOST_FILES))

@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Iterable
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.disk import Version, places_of
 from cadre.store.database import Store
@@ -17,8 +17,7 @@ LARGEST_COPY = 2**20
 PAGE = 2000
 
 
-@frozen
-class Entry:
+class Entry(Struct, frozen=True):
     seq: int
     stamp: str
     version: Version

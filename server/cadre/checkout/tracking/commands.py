@@ -2,7 +2,7 @@
 
 import time
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.writers import OUTSIDE, Author, Writer
 from cadre.store.database import Store
@@ -12,8 +12,7 @@ CLOCK_SLACK = 50_000_000
 """The nanoseconds by which a file system's clock may lag behind ours."""
 
 
-@frozen
-class Suspects:
+class Suspects(Struct, frozen=True):
     author: Author
     since: int
     """When the first of their commands started, in nanoseconds."""

@@ -6,7 +6,8 @@ from functools import cache
 from os import stat_result
 from pathlib import Path
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.checkout import disk
 from cadre.checkout.disk import LARGEST_FILE, Version
@@ -18,8 +19,7 @@ BATCH_FILES = 200
 BATCH_BYTES = 8 * 2**20
 
 
-@frozen
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     file: str
     found: stat_result | None
     stamp: str
@@ -31,8 +31,7 @@ class Snapshot:
     """It is as git has it, and HEAD has moved since it changed: a checkout, pull or stash."""
 
 
-@frozen
-class Reader:
+class Reader(Struct, frozen=True):
     """What is known about one survey's files before they are read."""
 
     root: Path
@@ -114,7 +113,7 @@ def changed_at(root: Path, file: str, found: stat_result | None) -> int:
 def with_content(git: Git, changes: list[Change]) -> list[Change]:
     """The ledger keeps its own copy of what git had, since git may prune it."""
     fill = loaded_from_git(git, (side for c in changes for side in (c.before, c.after)))
-    filled = (evolve(c, before=fill(c.before), after=fill(c.after)) for c in changes)
+    filled = (replace(c, before=fill(c.before), after=fill(c.after)) for c in changes)
     return [change for change in filled if change.before != change.after]
 
 

@@ -13,7 +13,7 @@ from os import stat_result
 
 import anyio
 from anyio.to_thread import run_sync
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.checkout import disk
 from cadre.checkout.access import Access
@@ -198,7 +198,7 @@ class Tracker:
                 if snapshot.version is None:
                     self.baseline.forget_stamp(snapshot.file)
                 change, own = judged.get(snapshot.file, (None, []))
-                if change and (seq := self._ledger.record(evolve(change, branch=branch))):
+                if change and (seq := self._ledger.record(replace(change, branch=branch))):
                     verdicts += [(seq, verdict) for verdict in own]
                     self._buffers.expect(change.file, change.after)
         return overtaken
@@ -220,7 +220,7 @@ class Tracker:
 
         if suspects and not by_user and (entry or snapshot.when >= suspects.since):
             author = suspects.author
-            author = evolve(author, other=OUTSIDE.other) if snapshot.by_git else author
+            author = replace(author, other=OUTSIDE.other) if snapshot.by_git else author
             before = entry.version if entry else self._unseen(snapshot)
             return Change(file, author, before, after, author.agents[0].session_id, twin=twin)
 

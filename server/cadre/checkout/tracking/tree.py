@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from os import stat_result
 
-from attrs import Factory, define, frozen
+from msgspec import Struct, field
 
 from cadre.checkout import disk
 from cadre.checkout.access import Access
@@ -21,22 +21,20 @@ NOISE = (
 """Left out unless git tracks them: caches, and the scratch files of editors."""
 
 
-@frozen
-class Survey:
+class Survey(Struct, frozen=True):
     changed: dict[str, stat_result | None]
     folders: list[str]
     ignored: set[str]
     """What was passed over in the folders that were looked at."""
 
 
-@define
-class _Listing:
+class _Listing(Struct):
     stamp: str
     rules: str
     """The stamp of its `.gitignore`."""
-    files: set[str] = Factory(set)
-    folders: list[str] = Factory(list)
-    ignored: set[str] = Factory(set)
+    files: set[str] = field(default_factory=set)
+    folders: list[str] = field(default_factory=list)
+    ignored: set[str] = field(default_factory=set)
 
 
 class Tree:

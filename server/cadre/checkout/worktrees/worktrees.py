@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import anyio
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout import disk
 from cadre.checkout.access import Access
@@ -24,8 +24,7 @@ from cadre.store.holds import Holds
 logger = logging.getLogger(__name__)
 
 
-@frozen
-class Owner:
+class Owner(Struct, frozen=True):
     writer: Writer
     answers_once: bool
 

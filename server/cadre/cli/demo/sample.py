@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import Access
 from cadre.config.settings import Settings
@@ -34,8 +34,7 @@ def test_verdict(output: str) -> str:
     return verdicts[-1] if verdicts else ""
 
 
-@frozen
-class Sample:
+class Sample(Struct, frozen=True):
     folder: Path
     no_sandbox: str | None
     """Why the tests run outside the sandbox, if they do."""

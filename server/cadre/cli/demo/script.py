@@ -1,6 +1,6 @@
 """What the scripted model says, in the order in which it is said."""
 
-from attrs import frozen
+from msgspec import Struct
 
 PROMPT = "The tests fail. Lead a team of three to fix the prices, tidy them, and total the receipt."
 PROMPTS = {
@@ -21,14 +21,12 @@ EXACT = """\
 SHORT = "    return int(float(text) * 100)"
 
 
-@frozen
-class Call:
+class Call(Struct, frozen=True):
     name: str
     arguments: dict[str, object]
 
 
-@frozen
-class Line:
+class Line(Struct, frozen=True):
     speaker: str
     text: str
     """`{tests}` stands for how the speaker's last test run ended."""

@@ -6,15 +6,14 @@ from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.config.providers import ENTRY_POINTS
 from cadre.delegation.providers import Capability
 from cadre.errors import Code, Refusal
 
 
-@frozen
-class Kind:
+class Kind(Struct, frozen=True):
     """What a `cadre.providers` entry point names."""
 
     description: str

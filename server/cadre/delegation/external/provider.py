@@ -1,6 +1,7 @@
 """A `[providers.NAME]` table as a provider."""
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.agent.header import Header
 from cadre.agent.services import Services
@@ -15,8 +16,7 @@ from cadre.tools.approvals import Approvals
 from cadre.tools.tool import Caller
 
 
-@frozen
-class External:
+class External(Struct, frozen=True):
     """It reads its table at each use, since that may have changed or gone since the last."""
 
     name: str
@@ -56,7 +56,7 @@ class External:
         caller = Caller(header.writer, self._services.permissions.sandbox(header), may_ask=False)
         network = self._services.settings.last_good().network
         policy = Policy(self._services.access, self._checkout, self._approvals, caller, network)
-        return evolve(agent, command=agent.command or self._kind().default_command()), policy
+        return replace(agent, command=agent.command or self._kind().default_command()), policy
 
     def _kind(self) -> Kind:
         return kind_of(self._table().type)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from attrs import define
+from msgspec import Struct
 
 from cadre.agent.budgets import covering
 from cadre.agent.calls import UNKNOWN, describe
@@ -21,8 +21,7 @@ from cadre.wire.codec import dumps
 from cadre.wire.fields import Json
 
 
-@define
-class _Step:
+class _Step(Struct):
     reply: ReplyEvent
     result: ResultEvent | None = None
 

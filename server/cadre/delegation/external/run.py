@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import asynccontextmanager, contextmanager, nullcontext
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.budgets import OutOfBudget, covering
 from cadre.agent.events import MessageEvent, NoticeEvent, Outcome
@@ -157,8 +157,8 @@ class Run:
             for position, input in enumerate(inputs):
                 if isinstance(input, MessageEvent) and input.task:
                     # It has no `submit_result`. Its driver asks for the value in its own way.
-                    told = briefing(evolve(self.header, output_schema=None))
-                    inputs[position] = evolve(input, briefing=told)
+                    told = briefing(replace(self.header, output_schema=None))
+                    inputs[position] = replace(input, briefing=told)
                 self._history.record(inputs[position])
 
         self._prompted = True

@@ -4,7 +4,7 @@ import pkgutil
 from collections.abc import Callable
 
 import anyio
-from attrs import evolve
+from msgspec.structs import replace
 
 from cadre.agent.budgets import OutOfBudget
 from cadre.agent.calls import close_step
@@ -86,7 +86,7 @@ class ExternalWorker:
             raise AgentFailure(f"needs a package that is not installed: {error}.") from None
 
         outcome = await run.supervise(drive)
-        outcome = evolve(outcome, output=run.hide_keys(outcome.output) or run.recorder.answer)
+        outcome = replace(outcome, output=run.hide_keys(outcome.output) or run.recorder.answer)
         if outcome.stop_reason != "completed":
             return outcome
         if (schema := self._header.output_schema) is not None:
@@ -95,7 +95,7 @@ class ExternalWorker:
             except ToolError as error:
                 problems = str(error).partition("\n")[2]
                 raise AgentFailure(f"gave a result that does not fit: {problems}") from None
-            return evolve(outcome, output=dumps(outcome.structured))
+            return replace(outcome, output=dumps(outcome.structured))
         if run.recorder.last_error:
             raise AgentFailure(f"stopped at a call that failed: {run.recorder.last_error[:2000]}")
         return outcome

@@ -4,8 +4,8 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from attrs import frozen
 from lsprotocol import types
+from msgspec import Struct
 from pygls.lsp.server import LanguageServer
 
 from cadre.agent.views import SessionRef
@@ -25,8 +25,7 @@ MERGE_VIEW = "Open a merge view"
 MOST_VIEWS = 10
 
 
-@frozen
-class Subject:
+class Subject(Struct, frozen=True):
     """The changes behind a finding, or those of an agent, perhaps in one file."""
 
     finding_id: str | None = None

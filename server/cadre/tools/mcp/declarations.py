@@ -6,7 +6,7 @@ import re
 import shlex
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import Access
 from cadre.config.mcp import McpServer
@@ -27,8 +27,7 @@ COMMENT = re.compile(STRING + r"|//[^\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
 TRAILING_COMMA = re.compile(STRING + r"|,(?=\s*[}\]])")
 
 
-@frozen
-class Declaration:
+class Declaration(Struct, frozen=True):
     name: str
     source: str
     """One of `FILES`, or `CONFIG`."""

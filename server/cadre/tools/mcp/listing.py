@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from itertools import count
 
-from attrs import evolve, frozen
+from msgspec import Struct
+from msgspec.structs import replace
 
 from cadre.tools.mcp.names import tool_name
 from cadre.wire.fields import Json
@@ -13,8 +14,7 @@ COMBINATIONS = ("anyOf", "oneOf", "allOf")
 """The APIs of OpenAI and Anthropic refuse these at the top of a schema."""
 
 
-@frozen
-class Listed:
+class Listed(Struct, frozen=True):
     name: str
     """The server's own name for it."""
     description: str
@@ -30,7 +30,7 @@ def by_model_name(server: str, tools: Iterable[Listed]) -> dict[str, Listed]:
         spellings = (tool_name(server, f"{own}_{n}" if n > 1 else own) for n in count(1))
         name = next(spelling for spelling in spellings if spelling not in named)
         description = tool.description.strip()[:LONGEST_DESCRIPTION] or own
-        named[name] = evolve(tool, description=description, schema=_plain_object(tool.schema))
+        named[name] = replace(tool, description=description, schema=_plain_object(tool.schema))
     return named
 
 

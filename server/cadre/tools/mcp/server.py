@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import anyio
 from anyio.abc import TaskGroup
-from attrs import Factory, define
+from msgspec import Struct, field
 
 from cadre.checkout.access import Access
 from cadre.config.settings import Settings
@@ -32,12 +32,11 @@ LONGEST_PROBLEM = 800
 MAY_HAVE_ACTED = "The call may have had its effect: check before you repeat it."
 
 
-@define
-class _Run:
-    scope: anyio.CancelScope = Factory(anyio.CancelScope)
-    waited_for: anyio.Event = Factory(anyio.Event)
+class _Run(Struct):
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    waited_for: anyio.Event = field(default_factory=anyio.Event)
     """Set once it is up, has failed, or has taken too long."""
-    ended: anyio.Event = Factory(anyio.Event)
+    ended: anyio.Event = field(default_factory=anyio.Event)
     link: "tuple[Connection, Launch] | None" = None
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import anyio
 from anyio.abc import TaskGroup
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import Access
 from cadre.checkout.writers import Writer
@@ -28,13 +28,11 @@ MOST_TOOLS = 100
 """OpenAI's API takes 128, and Cadre has its own."""
 
 
-@frozen
-class ListMcpServers:
+class ListMcpServers(Struct, frozen=True):
     start: Annotated[bool, "First start those that need no more approval, to check them."] = False
 
 
-@frozen
-class McpServerInfo:
+class McpServerInfo(Struct, frozen=True):
     name: str
     source: Annotated[str, "`config`, `.mcp.json` or `.vscode/mcp.json`."]
     state: Literal["needs-approval", "denied", "idle", "starting", "running", "failed"]
@@ -42,8 +40,7 @@ class McpServerInfo:
     tools: Annotated[tuple[str, ...], "As models see them, once it has started."]
 
 
-@frozen
-class McpServerList:
+class McpServerList(Struct, frozen=True):
     servers: tuple[McpServerInfo, ...]
     errors: Annotated[tuple[str, ...], "In the workspace's files, each as `FILE:LINE: message`."]
 

@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.tools.sandbox.scratch import Scratch
 
 
-@frozen
-class Policy:
+class Policy(Struct, frozen=True):
     """Every path is real. All that is not named here can be read, but not written."""
 
     root: Path

@@ -5,7 +5,7 @@ import threading
 import time
 from pathlib import Path
 
-from attrs import frozen
+from msgspec import Struct
 
 from cadre.checkout.access import PROTECTED, Access, real
 from cadre.config.settings import Settings
@@ -17,14 +17,12 @@ COARSEST_CLOCK = 1_000_000_000
 """A folder that changed this recently, in ns, may change again and keep the same time."""
 
 
-@frozen
-class Found:
+class Found(Struct, frozen=True):
     secrets: list[Path]
     protected: list[Path]
 
 
-@frozen
-class _Listing:
+class _Listing(Struct, frozen=True):
     changed: int | None
     folders: list[str]
     secrets: list[str]
