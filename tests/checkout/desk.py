@@ -27,6 +27,13 @@ def watches(editor):
     return count
 
 
+async def caught_up(desk, name):
+    """Makes a change that must be noticed, after which every earlier one has been."""
+    desk.machine.write(f"src/{name}", "A marker.\n")
+    await desk.shown("foreign-write", f"src/{name}")
+    return [finding for finding in await desk.findings() if ".mark" not in finding[1]]
+
+
 class Agent:
     """A session that stays at work, waiting for its model, between the test's orders."""
 

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 import pytest
 from lsprotocol import types
 
-from tests.checkout.desk import Desk, numbered
+from tests.checkout.desk import Desk, caught_up, numbered
 from tests.support.editor import Refused
 
 
@@ -254,3 +254,43 @@ async def test_a_commit_ends_a_finding_whatever_else_is_done_to_the_file(desk, m
     desk.commit({"a.py": machine.read("a.py") + "committed = True\n"})
     machine.write("a.py", machine.read("a.py") + "later = True\n")
     assert await Desk(machine, await machine.editor()).findings() == []
+
+
+async def test_a_finding_goes_with_a_stash_and_comes_back_with_it(desk, machine):
+    desk.commit({"a.py": numbered("a"), "b.py": numbered("b"), "src/c.py": numbered("c")})
+    machine.write("a.py", numbered("a") + "uncommitted = True\n")
+    ann = await desk.agent("ann", "src")
+    await ann.edit("a.py", "a1 = 1", "a1 = 'draft'")
+    await ann.edit("a.py", "'draft'", "'ann'")
+    await ann.edit("b.py", "b1 = 1\n", "")
+    await ann.edit("src/c.py", "c1 = 1", "c1 = 'ann'")
+    await ann.write("new.py", "new = 1\n")
+    strays = [("out-of-scope-write", path) for path in ("a.py", "b.py", "new.py")]
+    assert await desk.findings() == strays
+
+    machine.git("stash", "-qu")
+    await desk.cleared("out-of-scope-write")
+    assert await caught_up(desk, "1.mark") == []
+    machine.write("a.py", numbered("a").replace("a1 = 1", "a1 = 'user'"))
+    assert await caught_up(desk, "2.mark") == []
+
+    machine.write("a.py", numbered("a"))
+    machine.git("stash", "pop", "-q")
+    await desk.shown_at("out-of-scope-write", "a.py", (1, 1))
+    assert await caught_up(desk, "3.mark") == strays
+    machine.write("a.py", "# Above.\n" + machine.read("a.py").replace("'ann'", "'edited'"))
+    await desk.shown_at("out-of-scope-write", "a.py", (2, 2))
+
+    desk.commit()
+    await desk.cleared("out-of-scope-write")
+
+
+async def test_a_change_that_was_undone_by_hand_is_not_blamed_for_later_edits(desk, machine):
+    desk.commit({"a.py": numbered("a")})
+    ann = await desk.agent("ann", "src")
+    await ann.edit("a.py", "a1 = 1", "a1 = 'ann'")
+
+    machine.git("restore", "a.py")
+    assert await desk.findings() == []
+    machine.write("a.py", numbered("a").replace("a1 = 1", "a1 = 'user'"))
+    assert await desk.findings() == []

@@ -6,15 +6,9 @@ import sys
 
 import pytest
 
-from tests.checkout.desk import Desk, numbered, watches
+from tests.checkout.desk import Desk, caught_up, numbered, watches
+from tests.support.editor import CADRE
 from tests.support.model import Calls, call
-
-
-async def caught_up(desk, name):
-    """Makes a change that must be noticed, after which every earlier one has been."""
-    desk.machine.write(f"src/{name}", "A marker.\n")
-    await desk.shown("foreign-write", f"src/{name}")
-    return [finding for finding in await desk.findings() if ".mark" not in finding[1]]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="counts inotify watches")
@@ -121,15 +115,16 @@ async def test_a_branch_switch_raises_no_findings_and_pauses_agents_before_they_
 
 
 @pytest.mark.sandbox
-async def test_without_watches_it_says_so_once_and_still_checks_at_each_write(machine):
-    # The system's limit is shared with everything else that runs, so the library plays its part.
-    (machine.home / "watchfiles.py").write_text(
-        "Change = None\n"
-        "async def awatch(*paths, **options):\n"
-        "    raise OSError('OS file watch limit reached')\n"
-        "    yield\n"
+@pytest.mark.skipif(sys.platform != "linux", reason="lowers the limit of inotify watches")
+async def test_without_watches_it_says_so_once_and_still_checks_at_each_write(machine, monkeypatch):
+    # A user namespace has a limit of its own, so nothing else on the machine runs out.
+    limited = machine.home / "cadre"
+    limited.write_text(
+        "#!/bin/sh\nexec unshare --map-root-user sh -c "
+        f"'echo 1 > /proc/sys/user/max_inotify_watches && exec \"$0\" serve' '{CADRE}'\n"
     )
-    machine.environment["PYTHONPATH"] = str(machine.home)
+    limited.chmod(0o755)
+    monkeypatch.setattr("tests.support.editor.CADRE", str(limited))
     desk = Desk(machine, await machine.editor())
     desk.commit({"src/a.py": numbered("a"), "src/b.py": numbered("b")})
     ann = await desk.agent("ann", "src")

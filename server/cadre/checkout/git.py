@@ -58,6 +58,9 @@ class Git:
         """The commit, if there is one yet."""
         return _line(self._run("rev-parse", "--quiet", "--verify", "HEAD"))
 
+    def has_stash(self) -> bool:
+        return bool(self._run("rev-parse", "--quiet", "--verify", "refs/stash"))
+
     def head_moved(self) -> int:
         """When the last commit, checkout, pull, stash or reset ended, in nanoseconds."""
         return max(map(self._modified, ("logs/HEAD", "HEAD", REFTABLES)))

@@ -35,6 +35,8 @@ class Verdict(Struct, frozen=True):
     party: Writer | None = None
     """Whose claim or lines it hit."""
     renamed_to: str | None = None
+    shelved: bool = False
+    """Its change has left the file, as with a stash. It counts again only if that comes back."""
 
 
 def judge(

@@ -37,6 +37,7 @@ class Case(Struct, frozen=True):
 
     number: int
     head: int
+    """The move of HEAD after which it was last found uncommitted."""
     verdict: Verdict
     change: Change
 
@@ -99,17 +100,19 @@ class Verdicts:
         )
         return row and tuple(row)
 
-    async def close(
-        self, cases: Iterable[Case], looked_at: Iterable[Case] = (), head: int = 0
-    ) -> None:
-        """Ends some cases for good, and notes of others that this HEAD does not end them."""
-        async with self._store.transaction():
-            for case in looked_at:
-                self._store.execute(
-                    "UPDATE verdicts SET head = ? WHERE number = ?", head, case.number
-                )
-            for case in cases:
-                self._store.execute("DELETE FROM verdicts WHERE number = ?", case.number)
+    async def update(self, cases: Sequence[Case]) -> None:
+        if cases:
+            async with self._store.transaction():
+                for case in cases:
+                    sql = "UPDATE verdicts SET head = ?, data = ? WHERE number = ?"
+                    self._store.execute(sql, case.head, pack(case.verdict), case.number)
+
+    async def close(self, cases: Sequence[Case]) -> None:
+        """Ends them for good."""
+        if cases:
+            async with self._store.transaction():
+                for case in cases:
+                    self._store.execute("DELETE FROM verdicts WHERE number = ?", case.number)
                 self._store.touch("finding", "")
 
     def _earlier(self, change: Change, working: set[str]) -> list[Work]:

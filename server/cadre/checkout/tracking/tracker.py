@@ -232,10 +232,13 @@ class Tracker:
         )
         if snapshot.by_git or not (claim := next(intruded, None)):
             return None
+        last = self._ledger.last(file)
+        if last and last.after == after:  # Back as it was last recorded, as when a stash is popped.
+            return None
         followed = bool(self._followed and self._followed(posixpath.dirname(file)))
         before = reader.before(snapshot, entry) or self._unseen(snapshot, followed)
-        last = self._ledger.last(file) if by_user else None
-        if last and last.in_buffer and not (entry and disk.time_of(entry.stamp) > last.at * 1e9):
+        saved_at = disk.time_of(entry.stamp) if entry else 0
+        if by_user and last and last.in_buffer and saved_at <= last.at * 1e9:
             before = self._ledger.load(last.after)  # The save carries an agent's edit with it.
         return Change(
             file, USER if by_user else OUTSIDE, before, after, claim.session_id, twin=twin
