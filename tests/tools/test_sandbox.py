@@ -273,6 +273,14 @@ async def test_a_program_planted_in_the_workspace_is_not_taken_for_the_sandbox(
     assert not (toolbox.home / "escaped").exists()
 
 
+async def test_a_temp_folder_in_the_workspace_stays_a_part_of_it(toolbox, monkeypatch):
+    toolbox.write({"tmp/old": ""})
+    monkeypatch.setattr("tempfile.tempdir", str(toolbox.root / "tmp"))
+
+    await succeeds(toolbox, "mv tmp/old tmp/new")
+    assert os.listdir(toolbox.root / "tmp") == ["new"]
+
+
 async def test_private_folders_come_back_when_cleared_and_go_at_the_end(toolbox):
     cache = (await succeeds(toolbox, "echo $XDG_CACHE_HOME")).strip()
     shutil.rmtree(os.path.dirname(cache))

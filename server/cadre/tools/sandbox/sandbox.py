@@ -92,7 +92,7 @@ class Sandbox:
 
         fix = (
             "Allow bwrap to create user namespaces (on Ubuntu, with an AppArmor profile; in "
-            "Docker, with `--security-opt seccomp=unconfined`)"
+            "Docker, with `--security-opt` setting seccomp, apparmor and systempaths to unconfined)"
             if LINUX
             else "Start Cadre outside any other sandbox"
         )
@@ -167,6 +167,7 @@ class Sandbox:
             "npm_config_cache": str(scratch.cache / "npm"),
             "npm_config_update_notifier": "false",
             "GOCACHE": str(scratch.cache / "go-build"),
+            "xcrun_db": str(scratch.cache / "xcrun"),  # For macOS's own git, make and python3.
         }
         preamble = bytearray()
 
@@ -187,7 +188,7 @@ class Sandbox:
             if self._scratch and not self._scratch.is_intact():
                 self._scratch.close()
                 self._scratch = None
-            self._scratch = self._scratch or Scratch()
+            self._scratch = self._scratch or Scratch(self._access.root)
             return self._scratch
 
 

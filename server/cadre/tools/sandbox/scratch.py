@@ -23,8 +23,11 @@ INSTALLED_IN_CACHE = ("ms-playwright", "Cypress", "node", "pypoetry")
 class Scratch:
     """The private temp and cache folders of one server's commands."""
 
-    def __init__(self) -> None:
+    def __init__(self, workspace: Path) -> None:
         temp = real(tempfile.gettempdir())
+        # The path of macOS's own leaves too few of a socket's 104 bytes for `multiprocessing`.
+        if sys.platform == "darwin" or temp.is_relative_to(workspace):
+            temp = real("/tmp")
         for other in temp.glob(f"{PREFIX}*/ready"):
             with suppress(OSError), _lease(other.parent, _remove_tree):
                 pass
