@@ -3,8 +3,6 @@
 import json
 import os
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import partial
 from itertools import count
 
@@ -28,12 +26,14 @@ from cadre.workflows.hooks import (
     PhaseCall,
     ProgressCall,
     WorkflowCall,
+    WorkspaceCall,
     fingerprint,
     is_check,
     parse_call,
 )
 from cadre.workflows.interpreter import interpreting
 from cadre.workflows.journal import Entry, Journal, Result
+from cadre.workflows.lanes import Lane
 from cadre.workflows.parts import Parts
 from cadre.workflows.progress import Progress
 from cadre.workflows.runs import Ending, Record
@@ -85,10 +85,9 @@ class Execution:
         self._batch_numbers = count(journal.last_batch() + 1)
 
         limits = parts.services.settings.last_good().limits
-        at_once = limits.max_concurrent_agents or os.cpu_count() or 1
-        self._agent_slots = anyio.Semaphore(at_once, fast_acquire=True)
-        self._tool_slots = anyio.Semaphore(limits.max_parallel_tools)
-        self._nested_slots = [anyio.Semaphore(NESTED_AT_ONCE) for _ in range(MOST_NESTING)]
+        self._agent_lane = Lane(limits.max_concurrent_agents or os.cpu_count() or 1)
+        self._tool_lane = Lane(limits.max_parallel_tools)
+        self._nested_lanes = [Lane(NESTED_AT_ONCE) for _ in range(MOST_NESTING + 1)]
 
         self._calls = self._characters = self._working = 0
         self._stall: Ending | Pause | None = None
@@ -143,7 +142,7 @@ class Execution:
             if pending.entry and pending.entry.batch:
                 self._deliver(pending, pending.entry.batch, pending.entry.result)
             else:
-                self._tasks.start_soon(self._perform, pending)
+                self._lane_for(pending).add(partial(self._perform, pending), self._tasks)
 
     def _accept(self, frame: Frame, sent: Sent) -> Pending | None:
         try:
@@ -176,48 +175,47 @@ class Execution:
             entry = None  # After a retry or a mend, it predates the work that it is to check.
         return Pending(frame, sent, call, key, entry, frame.latest_work)
 
+    def _lane_for(self, pending: Pending) -> Lane:
+        if isinstance(pending.call, WorkflowCall):
+            return self._nested_lanes[pending.frame.depth]
+        return self._agent_lane if isinstance(pending.call, AgentCall) else self._tool_lane
+
     async def _perform(self, pending: Pending) -> None:
-        frame, call, key, entry = pending.frame, pending.call, pending.key, pending.entry
         try:
-            if isinstance(call, WorkflowCall):
+            if isinstance(call := pending.call, WorkflowCall):
                 await self._record(pending, await self._nest(pending, call))
-            elif isinstance(call, AgentCall):
-                async with self._working_in(self._agent_slots):
-                    await self._record(pending, await self._agents.answer(call, key, entry))
-            else:
-                async with self._working_in(self._tool_slots):
-                    result = await self._workspace.answer(call, key, entry, frame.mark)
-                    await self._record(pending, result)
+            elif not self._stall:
+                await self._work(pending, call)
         except Refusal as refusal:
-            self._fail(ScriptError(frame.script, refusal.message, pending.sent.line))
+            self._fail(ScriptError(pending.frame.script, refusal.message, pending.sent.line))
         except ScriptError as error:
             self._fail(error)
 
-    @asynccontextmanager
-    async def _working_in(self, slots: anyio.Semaphore) -> AsyncIterator[None]:
+    async def _work(self, pending: Pending, call: AgentCall | WorkspaceCall) -> None:
         """After a stall nothing starts, but what is under way is paid for, so it may finish."""
-        async with slots:
-            if self._stall:
-                await anyio.sleep_forever()
-            self._working += 1
-            try:
-                yield
-            except (OutOfBudget, Outage, Pause) as cause:
-                self._stall = self._stall or _stalled(cause)
-            finally:
-                self._working -= 1
-            if self._stall and not self._working:
-                self._end(self._stall)
+        key, entry = pending.key, pending.entry
+        self._working += 1
+        try:
+            if isinstance(call, AgentCall):
+                result = await self._agents.answer(call, key, entry)
+            else:
+                result = await self._workspace.answer(call, key, entry, pending.frame.mark)
+            await self._record(pending, result)
+        except (OutOfBudget, Outage, Pause) as cause:
+            self._stall = self._stall or _stalled(cause)
+        finally:
+            self._working -= 1
+        if self._stall and not self._working:
+            self._end(self._stall)
 
     async def _nest(self, pending: Pending, call: WorkflowCall) -> Result:
         caller, key = pending.frame, pending.key
         if caller.depth == MOST_NESTING:
             message = f"Workflows nest at most {MOST_NESTING} deep. Does one call itself?"
             raise Refusal(Code.LIMIT_EXCEEDED, message)
-        async with self._nested_slots[caller.depth]:
-            script = await anyio.to_thread.run_sync(self._parts.saved.script, call.name)
-            args = dumps({} if call.args is None else call.args)
-            return Result(json.loads(await self._drive(self._frame(script, key, pending), args)))
+        script = await anyio.to_thread.run_sync(self._parts.saved.script, call.name)
+        args = dumps({} if call.args is None else call.args)
+        return Result(json.loads(await self._drive(self._frame(script, key, pending), args)))
 
     async def _record(self, pending: Pending, result: Result) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()  # A child that a stop ended has not failed.
