@@ -131,6 +131,23 @@ async def test_without_a_proven_sandbox_only_listed_commands_run(
     assert os.listdir(toolbox.root) == []
 
 
+async def test_on_windows_the_model_is_told_its_shell_and_git_bash_gets_the_exact_command(
+    toolbox, monkeypatch
+):
+    """This system's bash stands in, laid out as Git for Windows is."""
+    monkeypatch.setattr("cadre.tools.interpreter.WINDOWS", True)
+    assert "a PowerShell command" in toolbox.shell.tool(True).description
+
+    for name in ("cmd/git.exe", "bin/bash.exe"):
+        (program := toolbox.home / "Git" / name).parent.mkdir(parents=True)
+        program.symlink_to("/bin/bash")
+    monkeypatch.setenv("PATH", str(toolbox.home / "Git/cmd"), prepend=os.pathsep)
+    assert "a Git Bash command" in toolbox.shell.tool(True).description
+
+    finished = await toolbox.run(r"""echo '\\ "$x" *'; env | grep CADRE_COMMAND""", "full-access")
+    assert (finished.exit_code, finished.output) == (1, '\\\\ "$x" *\n')
+
+
 def test_only_a_root_is_offered_escalate(toolbox):
     root, child = (toolbox.shell.tool(may_ask).parameters for may_ask in (True, False))
     assert list(root["properties"]) == ["command", "timeout", "escalate"]

@@ -67,7 +67,7 @@ if sys.platform == "win32":
 
         child = subprocess.Popen(command, stdin=command_input(relay))
         _thread.start_new_thread(read_to_end, (child.kill,))
-        return child.wait()
+        return ctypes.c_int(child.wait()).value  # A crash's code is too large for `os._exit`.
 
 else:
     SIGNALS = {signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP}

@@ -1,13 +1,8 @@
 """Runs commands where their caller may run them, and the `bash` tool."""
 
-import os
 import re
-import shutil
-import sys
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import anyio
@@ -19,6 +14,7 @@ from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 from cadre.tools.approvals import Approvals
 from cadre.tools.environment import child_environment, conceal_own_secrets, hide_keys, model_keys
+from cadre.tools.interpreter import invocation, shell_name
 from cadre.tools.output import Output
 from cadre.tools.process import execute
 from cadre.tools.tool import Caller, Tool
@@ -81,7 +77,7 @@ class Shell:
                 "a worktree. It can be run once the user has applied those changes.",
             )
         config = self._settings.current()
-        arguments = [*self._interpreter, command]
+        arguments, variables = invocation(command, self._access)
         confined = await self._must_confine(command, caller, escalate)
         writes = not confined or caller.sandbox != "read-only"
         output, code = Output(), None
@@ -92,7 +88,7 @@ class Shell:
                     code = await self._sandbox().run(arguments, output.take, writable=writes)
                 else:
                     conceal_own_secrets(config)
-                    root, environment = self._access.root, child_environment(config)
+                    root, environment = self._access.root, child_environment(config) | variables
                     code = await execute(arguments, root, environment, output.take, kept=True)
 
         text = hide_keys(output.text(), model_keys(config))
@@ -111,11 +107,8 @@ class Shell:
         if not may_ask:
             del schema["properties"]["escalate"]
 
-        shell = "bash"
-        if sys.platform == "win32":
-            shell = "PowerShell" if "-Command" in self._interpreter else "Git Bash"
         description = (
-            f"Run a {shell} command from the workspace root. No input. "
+            f"Run a {shell_name(self._access)} command from the workspace root. No input. "
             "Its background processes end with it."
         )
         return Tool("bash", description, Bash, self._bash, "write", schema=schema)
@@ -159,22 +152,6 @@ class Shell:
         except Refusal as refusal:
             raise Refusal(refusal.code, f"{refusal.message} {problem}") from None
         return False
-
-    @cached_property
-    def _interpreter(self) -> list[str]:
-        program = self._access.program
-        if sys.platform == "win32":
-            # The `bash` on the PATH is WSL's, which has other programs and other paths.
-            git = program("git.exe")
-            for folder in Path(git).parents[1:3] if git else ():
-                if os.path.isfile(bash := str(folder / "bin" / "bash.exe")):
-                    return [bash, "-c", "--"]
-            shell = program("pwsh.exe") or program("powershell.exe") or "powershell.exe"
-            return [shell, "-NoProfile", "-NonInteractive", "-Command"]
-
-        if shell := program("bash") or shutil.which("bash", path=os.defpath):
-            return [shell, "--norc", "-c", "--"]
-        raise Refusal(Code.INVALID_STATE, "Commands need bash, which is not installed. Install it.")
 
 
 def _obstacle(output: str, caller: Caller, network: bool) -> str | None:
