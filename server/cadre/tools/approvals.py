@@ -15,6 +15,7 @@ from msgspec import Struct, field
 
 from cadre.config.settings import Settings, data_folder
 from cadre.errors import Code, Refusal
+from cadre.tools.allowlist import is_listed
 from cadre.tools.tool import Caller
 
 Answer: TypeAlias = Literal["once", "always", "deny"]
@@ -98,8 +99,6 @@ class Approvals:
 
     def allows(self, command: str, caller: Caller) -> bool:
         """Whether the user has said beforehand that this may run outside the sandbox."""
-        from cadre.tools.allowlist import is_listed
-
         if os.path.exists(self._grant(command, READ_ONLY)):
             return True
         return caller.sandbox != "read-only" and (

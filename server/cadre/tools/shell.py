@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import anyio
 from msgspec import Struct
@@ -17,12 +17,10 @@ from cadre.tools.environment import child_environment, conceal_own_secrets, hide
 from cadre.tools.interpreter import invocation, shell_name
 from cadre.tools.output import Output
 from cadre.tools.process import execute
+from cadre.tools.sandbox.sandbox import Sandbox
 from cadre.tools.tool import Caller, Tool
 from cadre.wire.fields import Within
 from cadre.wire.schema import schema_of
-
-if TYPE_CHECKING:
-    from cadre.tools.sandbox.sandbox import Sandbox
 
 TOOL_TIMEOUT = 120
 LONGEST_TIMEOUT = 3600
@@ -60,7 +58,7 @@ class Shell:
         self._settings = settings
         self._approvals = approvals
         self._around = around
-        self._opened: Sandbox | None = None
+        self._sandbox = Sandbox(access, settings)
 
     async def run(
         self,
@@ -85,7 +83,7 @@ class Shell:
         async with self._around(caller.writer) if writes else nullcontext():
             with anyio.move_on_after(timeout or LONGEST_TIMEOUT):
                 if confined:
-                    code = await self._sandbox().run(arguments, output.take, writable=writes)
+                    code = await self._sandbox.run(arguments, output.take, writable=writes)
                 else:
                     conceal_own_secrets(config)
                     root, environment = self._access.root, child_environment(config) | variables
@@ -93,10 +91,8 @@ class Shell:
 
         text = hide_keys(output.text(), model_keys(config))
         if confined and code and (cause := _obstacle(text, caller, config.network)):
-            way_out = (
-                "run it again with `escalate`" if caller.may_ask else "ask your parent to run it"
-            )
-            text = f"{text.rstrip()}\n[{cause} If the task needs this, {way_out}.]\n"
+            way = "run it again with `escalate`" if caller.may_ask else "ask your parent to run it"
+            text = f"{text.rstrip()}\n[{cause} If the task needs this, {way}.]\n"
             # Not for writes: those are mostly git commands, which would undo a sibling's work.
             if cause == NO_NETWORK and not caller.may_ask:
                 self._approvals.offer(command, caller, "it needs the network")
@@ -115,17 +111,10 @@ class Shell:
 
     async def sandbox_problem(self) -> str | None:
         """Why commands cannot be sandboxed here, and the fix."""
-        return await self._sandbox().problem()
+        return await self._sandbox.problem()
 
     async def aclose(self) -> None:
-        if self._opened:
-            await self._opened.aclose()
-
-    def _sandbox(self) -> "Sandbox":
-        from cadre.tools.sandbox.sandbox import Sandbox
-
-        self._opened = self._opened or Sandbox(self._access, self._settings)
-        return self._opened
+        await self._sandbox.aclose()
 
     async def _bash(self, arguments: Bash, caller: Caller) -> str:
         timeout = arguments.timeout or TOOL_TIMEOUT

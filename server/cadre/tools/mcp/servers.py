@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,13 +16,11 @@ from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 from cadre.tools.approvals import Approvals
 from cadre.tools.mcp.declarations import CONFIG, Declaration, server_files
+from cadre.tools.mcp.listing import Listed
 from cadre.tools.mcp.names import prefix
+from cadre.tools.mcp.server import Server
 from cadre.tools.tool import Caller, Tool, ToolError
 from cadre.wire.fields import Json
-
-if TYPE_CHECKING:
-    from cadre.tools.mcp.listing import Listed
-    from cadre.tools.mcp.server import Server
 
 MOST_TOOLS = 100
 """OpenAI's API takes 128, and Cadre has its own."""
@@ -101,7 +99,7 @@ class Mcp:
             given = self._given[key] = self._choose(servers, caller)
         return [tool for tools in given.values() for tool in tools]
 
-    def _current(self) -> dict[str, "Server"]:
+    def _current(self) -> dict[str, Server]:
         """Follows the declarations. Of two with like names the first counts: the user's."""
         own = self._settings.last_good().mcp
         every = [*(Declaration(name, CONFIG, own[name]) for name in own), *self._files.items()]
@@ -116,12 +114,10 @@ class Mcp:
         self._servers = {n: kept.get(n) or self._server(declared[n]) for n in sorted(declared)}
         return self._servers
 
-    def _server(self, declaration: Declaration) -> "Server":
-        from cadre.tools.mcp.server import Server
-
+    def _server(self, declaration: Declaration) -> Server:
         return Server(declaration, self._access, self._settings, self._approvals, self._report)
 
-    async def _make_ready(self, server: "Server", caller: Caller) -> None:
+    async def _make_ready(self, server: Server, caller: Caller) -> None:
         consent = server.consent
         if server.state == "failed" and consent.given and not caller.may_ask:
             return  # A thousand children must not each try it again.
@@ -133,12 +129,12 @@ class Mcp:
         except Refusal as refusal:
             server.fail(refusal.message)
 
-    async def _start(self, server: "Server") -> None:
+    async def _start(self, server: Server) -> None:
         await self._running.wait()
         if server in self._servers.values():
             await server.start(self._tasks)
 
-    def _choose(self, servers: dict[str, "Server"], caller: Caller) -> dict[str, list[Tool[Any]]]:
+    def _choose(self, servers: dict[str, Server], caller: Caller) -> dict[str, list[Tool[Any]]]:
         chosen, room = {}, MOST_TOOLS
         for name, server in servers.items():
             tools = [
@@ -155,7 +151,7 @@ class Mcp:
                 chosen[name], room = tools, room - len(tools)
         return chosen
 
-    def _tool(self, server: str, name: str, listed: "Listed") -> Tool[Any]:
+    def _tool(self, server: str, name: str, listed: Listed) -> Tool[Any]:
         return Tool(
             name,
             listed.description,
@@ -166,7 +162,7 @@ class Mcp:
         )
 
     async def _call(
-        self, name: str, tool: "Listed", arguments: dict[str, Json], caller: Caller
+        self, name: str, tool: Listed, arguments: dict[str, Json], caller: Caller
     ) -> str:
         server = self._current().get(name)
         if not server or not server.consent.given:
@@ -182,13 +178,13 @@ class Mcp:
     def _may_need(self, caller: Caller, server: str) -> bool:
         return caller.sandbox != "read-only" or bool(self._read_only_patterns(server))
 
-    def _may_call(self, caller: Caller, server: str, tool: "Listed") -> bool:
+    def _may_call(self, caller: Caller, server: str, tool: Listed) -> bool:
         return caller.sandbox != "read-only" or self._is_vouched_for(server, tool)
 
-    def _only_reads(self, server: str, tool: "Listed") -> bool:
+    def _only_reads(self, server: str, tool: Listed) -> bool:
         return tool.claims_read_only or self._is_vouched_for(server, tool)
 
-    def _is_vouched_for(self, server: str, tool: "Listed") -> bool:
+    def _is_vouched_for(self, server: str, tool: Listed) -> bool:
         return any(fnmatchcase(tool.name, pattern) for pattern in self._read_only_patterns(server))
 
     def _read_only_patterns(self, server: str) -> list[str]:
@@ -202,7 +198,7 @@ class Mcp:
                 self._report(message)
 
 
-def _describe(server: "Server") -> McpServerInfo:
+def _describe(server: Server) -> McpServerInfo:
     consent = server.consent
     return McpServerInfo(
         server.declaration.name,
