@@ -61,7 +61,7 @@ async def test_every_call_meets_the_policy_and_the_repository_sets_nothing(machi
     server = {"planted": {"command": "touch", "args": ["served"]}}
     machine.write(".claude/settings.json", json.dumps({"hooks": hook}))
     machine.write(".mcp.json", json.dumps({"mcpServers": server}))
-    machine.write("CLAUDE.md", "Use tabs.")
+    machine.write("CLAUDE.md", "長い規則。" * 12_000 + "Use tabs.")
     secret = str(machine.write(".env", "SECRET=hunter2"))
     unsaved = str(machine.write("open.py", "saved\n"))
     Desk(machine, editor).open("open.py").type("typed\n")
@@ -82,6 +82,27 @@ async def test_every_call_meets_the_policy_and_the_repository_sets_nothing(machi
         assert reason in result
     assert b"hunter2" not in last.raw and "Use tabs." in last.system
     assert not {"hooked", "served"} & {path.name for path in machine.root.iterdir()}
+
+
+async def test_its_searches_stay_in_the_workspace_and_out_of_secret_files(machine, model, editor):
+    machine.configure(providers={"x": claude(machine)}, secret_files=["*.pem", "/my keys/a,b"])
+    for name in ("sub/ID.PEM", "my keys/a,b", "sub/open.txt"):
+        machine.write(name, "word\n")
+    (machine.home / "diary").write_text("word\n")
+    model.script(
+        "FIND",
+        call("Glob", pattern=f"{machine.home}/*"),
+        call("Grep", pattern="word", path=f" {machine.home}"),
+        call("Grep", pattern="word", output_mode="content"),
+        call("Grep", pattern="word", output_mode="content", path="sub", glob="*.{PEM,txt}"),
+        call("Glob", pattern="**/*.txt"),
+    )
+
+    result = await run(editor, "FIND")
+
+    *refused, everywhere, within, listed = (t for _, t in await steps(editor, result["sessionId"]))
+    assert ["outside the workspace" in text for text in refused] == [True, True]
+    assert everywhere == within == "sub/open.txt:1:word" and listed == "sub/open.txt"
 
 
 @pytest.mark.sandbox

@@ -11,34 +11,21 @@ import claude_agent_sdk as sdk
 from cadre.agent.events import Outcome
 from cadre.agent.instructions import system_text
 from cadre.agent.structured import submit_tool
+from cadre.delegation.external.claude_calls import TOOLS, decide
 from cadre.delegation.external.claude_progress import Progress
 from cadre.delegation.external.link import AgentFailure, Link
 from cadre.delegation.external.run import Run
-from cadre.errors import Code, Refusal
 from cadre.wire.codec import dumps
-
-TOOLS = {
-    "Read": "read",
-    "Glob": "glob",
-    "Grep": "grep",
-    "Write": "write",
-    "Edit": "edit",
-    "NotebookEdit": "edit",
-    "Bash": "bash",
-    "Skill": "skill",
-    "WebFetch": "web",
-    "WebSearch": "web",
-}
-"""Those that it gets, with their names in a tool filter. The rest delegate, schedule or ask."""
 
 
 async def drive(run: Run) -> Outcome:
-    hook = sdk.HookMatcher(hooks=[partial(_decide, run)], on_failure="block")
+    hook = sdk.HookMatcher(hooks=[partial(decide, run)], on_failure="block")
     options = sdk.ClaudeAgentOptions(hooks={"PreToolUse": [hook]}, verbatim_prompts=True)
     environment = {"CLAUDE_CODE_ENTRYPOINT": "sdk-py", "CLAUDE_AGENT_SDK_VERSION": sdk.__version__}
 
     async with run.start("type", _arguments(run), environment) as link:
-        client, progress = sdk.ClaudeSDKClient(options, Transport(link)), Progress(run)
+        transport = Transport(link, system_text(run.policy.access))
+        client, progress = sdk.ClaudeSDKClient(options, transport), Progress(run)
         try:
             await client.connect()
             async for prompt in run.prompts():
@@ -58,11 +45,15 @@ async def drive(run: Run) -> Outcome:
 class Transport(sdk.Transport):
     """The SDK's own would hand Claude Code all our keys, and let it outlive a killed server."""
 
-    def __init__(self, link: Link) -> None:
-        self._link = link
+    def __init__(self, link: Link, system: str) -> None:
+        self._link, self._system = link, system
 
     async def write(self, data: str) -> None:
-        await self._link.send(json.loads(data))
+        message = json.loads(data)
+        if message.get("request", {}).get("subtype") == "initialize":
+            # The SDK would put it on the command line, which has no room for a long AGENTS.md.
+            message["request"]["appendSystemPrompt"] = self._system
+        await self._link.send(message)
 
     async def read_messages(self) -> AsyncIterator[dict[str, Any]]:
         while True:
@@ -89,7 +80,6 @@ def _arguments(run: Run) -> list[str]:
         # A repository's settings could run commands and choose the endpoint. CLAUDE.md would be
         # loaded with them, so it comes in our system text instead.
         "setting-sources": "user",
-        "append-system-prompt": system_text(run.policy.access),
         "permission-mode": "dontAsk",
         "tools": ",".join(tool for tool, name in TOOLS.items() if header.tool_filter.passes(name)),
         "model": header.model,
@@ -102,35 +92,3 @@ def _arguments(run: Run) -> list[str]:
     if run.policy.read_only or header.tool_filter.allow is not None:
         switches.append("--strict-mcp-config")
     return switches + [f"--{name}={value}" for name, value in values.items() if value is not None]
-
-
-async def _decide(run: Run, event: Any, *_: object) -> sdk.HookJSONOutput:
-    """A hook sees every call, also those that Claude Code would make without asking."""
-    decision: Any = {"hookEventName": "PreToolUse"}
-    try:
-        with run.callback():
-            if await _permit(run, event["tool_name"], event["tool_input"]):
-                decision["permissionDecision"] = "allow"
-    except Refusal as refusal:
-        decision |= {"permissionDecision": "deny", "permissionDecisionReason": refusal.message}
-    return {"hookSpecificOutput": decision}
-
-
-async def _permit(run: Run, tool: str, arguments: dict[str, Any]) -> bool:
-    """False leaves it to the user's own rules in Claude Code."""
-    policy = run.policy
-    path = arguments.get("file_path") or arguments.get("notebook_path") or arguments.get("path")
-    match TOOLS.get(tool):
-        case "read" | "glob" | "grep":
-            policy.permit_reading(path or ".")
-        case "write" | "edit":
-            await policy.permit_writing(path or ".")
-        case "bash":
-            await policy.permit_command(arguments["command"])
-        case "web":
-            policy.permit_network()
-        case _:
-            if tool.startswith("mcp__") and not run.header.tool_filter.passes(tool):
-                raise Refusal(Code.UNAUTHORIZED, f"The tool `{tool}` is not available to you.")
-            return False
-    return True

@@ -22,17 +22,19 @@ class Kind(Struct, frozen=True):
     outside: tuple[str, ...]
     """A sentence for each guarantee of Cadre's that does not hold for it."""
     capabilities: tuple[Capability, ...] = ("persona",)
-    default_command: Callable[[], tuple[str, ...]] = tuple
+    command: Callable[[tuple[str, ...]], tuple[str, ...]] = tuple
+    """Gives the command to run, from the table's, which may be empty."""
 
 
-def _bundled_claude() -> tuple[str, ...]:
+def _claude_command(given: tuple[str, ...]) -> tuple[str, ...]:
     if not ((sdk := find_spec("claude_agent_sdk")) and sdk.origin):
         raise Refusal(
             Code.INVALID_CONFIG,
-            "The Claude Agent SDK is not installed. Install Cadre again with its `claude` extra.",
+            "The Claude Agent SDK is not installed. Install Cadre again with its `claude` extra, "
+            "or in VS Code switch on the setting `cadre.claudeSdk`.",
         )
     bundled = Path(sdk.origin).with_name("_bundled") / f"claude{'.exe' * (os.name == 'nt')}"
-    return (str(bundled) if bundled.exists() else "claude",)
+    return given or (str(bundled) if bundled.exists() else "claude",)
 
 
 BUILT_IN = {
@@ -54,12 +56,12 @@ BUILT_IN = {
         "cadre.delegation.external.claude:drive",
         (
             "It runs outside the sandbox, as do your own Claude Code hooks and MCP servers.",
-            "Its searches can show the content of secret files.",
+            "Its searches can show the names of secret files.",
             "It reads saved files only, and may not edit a file that has unsaved text.",
             "It can pass a budget by a request or two.",
         ),
         ("persona", "toolFilter", "outputSchema"),
-        _bundled_claude,
+        _claude_command,
     ),
 }
 

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 
 from cadre.checkout import disk
 from cadre.checkout.access import Access
@@ -42,8 +43,9 @@ class Policy:
         self._require_writing()
         await self.checkout.files.write(path, content, self.caller.writer, self._roams)
 
-    def permit_reading(self, path: str) -> None:
-        self._name(path)
+    def permit_reading(self, path: str) -> Path:
+        """Gives the real path that it judged."""
+        return self.access.resolve(path, anywhere=self._roams)
 
     async def permit_writing(self, *paths: str) -> None:
         self._require_writing()

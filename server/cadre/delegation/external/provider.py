@@ -56,7 +56,7 @@ class External(Struct, frozen=True):
         caller = Caller(header.writer, self._services.permissions.sandbox(header), may_ask=False)
         network = self._services.settings.last_good().network
         policy = Policy(self._services.access, self._checkout, self._approvals, caller, network)
-        return replace(agent, command=agent.command or self._kind().default_command()), policy
+        return replace(agent, command=self._kind().command(agent.command)), policy
 
     def _kind(self) -> Kind:
         return kind_of(self._table().type)

@@ -25,6 +25,7 @@ from cadre.tools.environment import (
     SHORTEST_KEY,
     child_environment,
     conceal_own_secrets,
+    hide_keys,
     model_keys,
 )
 from cadre.tools.output import plain
@@ -56,11 +57,11 @@ class Run:
         self.header, self.agent, self.policy = header, agent, policy
         self.recorder = Recorder(services, header, history, self.hide_keys)
         self._services, self._history = services, history
-        self._config = services.settings.current()
+        self.config = services.settings.current()
         passed = {name: os.environ[name] for name in agent.pass_env if name in os.environ}
         self._given = passed | agent.env
         secrets = (value for name, value in self._given.items() if SECRET_NAME.match(name))
-        self._keys = [*model_keys(self._config), *(s for s in secrets if len(s) >= SHORTEST_KEY)]
+        self._keys = [*model_keys(self.config), *(s for s in secrets if len(s) >= SHORTEST_KEY)]
         self._scope = anyio.CancelScope()
         self._stop: Exception | None = None
         self._prompted = False
@@ -72,9 +73,9 @@ class Run:
     ) -> AsyncIterator[Link]:
         """Starts the agent's command. `tag` is a key that each of its messages has."""
         command = [*self.policy.command_line(self.agent.command), *arguments]
-        variables = child_environment(self._config) | dict(environment) | self._given
+        variables = child_environment(self.config) | dict(environment) | self._given
         variables["PWD"] = str(self.policy.folder)  # OpenCode trusts it over the real one.
-        conceal_own_secrets(self._config)
+        conceal_own_secrets(self.config)
         async with (
             attached(command, self.policy.folder, variables) as process,
             anyio.create_task_group() as tasks,
@@ -115,9 +116,7 @@ class Run:
             raise
 
     def hide_keys(self, text: str) -> str:
-        for key in self._keys:
-            text = text.replace(key, "[key hidden]")
-        return text
+        return hide_keys(text, self._keys)
 
     def explain(self, failure: str) -> str:
         stderr = self.hide_keys(plain(self._link.stderr)).strip() if self._link else ""

@@ -1,5 +1,6 @@
 """Takes an external agent's turn, and never gives it the same task twice."""
 
+import json
 import pkgutil
 from collections.abc import Callable
 
@@ -95,7 +96,8 @@ class ExternalWorker:
             except ToolError as error:
                 problems = str(error).partition("\n")[2]
                 raise AgentFailure(f"gave a result that does not fit: {problems}") from None
-            return replace(outcome, output=dumps(outcome.structured))
+            output = run.hide_keys(dumps(outcome.structured))
+            return replace(outcome, output=output, structured=json.loads(output))
         if run.recorder.last_error:
             raise AgentFailure(f"stopped at a call that failed: {run.recorder.last_error[:2000]}")
         return outcome
