@@ -12,13 +12,28 @@ USUAL_MAX_TOKENS = 32_000
 """The API requires a limit."""
 
 
+class Tally:
+    """The usage of one reply. Each event gives running totals, and leaves some out."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def take(self, usage: Json) -> Tokens:
+        counts = self._counts
+        counts |= {key: count(value) for key, value in (usage or {}).items() if count(value)}
+        read = counts.get("cache_read_input_tokens", 0)
+        written = counts.get("cache_creation_input_tokens", 0)
+        total = counts.get("input_tokens", 0) + read + written
+        return Tokens(total, read, written, counts.get("output_tokens", 0))
+
+
 class AnthropicDraft(Draft):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int | None, Part] = {}
         self._inputs: list[tuple[Part, Json]] = []
         """The arguments that each call began with, which count only if no others follow."""
-        self._counts: dict[str, int] = {}
+        self._tally = Tally()
 
     def take(self, event: Json) -> None:
         match event.get("type"):
@@ -27,9 +42,9 @@ class AnthropicDraft(Draft):
             case "content_block_start":
                 self._start(event.get("index"), event["content_block"])
             case "message_start":
-                self._take_usage((event.get("message") or {}).get("usage"))
+                self.tokens = self._tally.take((event.get("message") or {}).get("usage"))
             case "message_delta":
-                self._take_usage(event.get("usage"))
+                self.tokens = self._tally.take(event.get("usage"))
                 if reason := (event.get("delta") or {}).get("stop_reason"):
                     self._finish(reason)
             case "message_stop":
@@ -39,7 +54,7 @@ class AnthropicDraft(Draft):
             case "message" if "content" in event:
                 for index, block in enumerate(event["content"]):
                     self._start(index, block)
-                self._take_usage(event.get("usage"))
+                self.tokens = self._tally.take(event.get("usage"))
                 self._finish(event.get("stop_reason") or "end_turn")
 
     def _start(self, index: int | None, block: Json) -> None:
@@ -69,14 +84,6 @@ class AnthropicDraft(Draft):
             self.write(delta["thinking"], part.pieces, self.thought)
         elif "signature" in delta:
             part.fields["signature"] = (part.fields.get("signature") or "") + delta["signature"]
-
-    def _take_usage(self, usage: Json) -> None:
-        counts = self._counts
-        counts |= {key: count(value) for key, value in (usage or {}).items() if count(value)}
-        read = counts.get("cache_read_input_tokens", 0)
-        written = counts.get("cache_creation_input_tokens", 0)
-        total = counts.get("input_tokens", 0) + read + written
-        self.tokens = Tokens(total, read, written, counts.get("output_tokens", 0))
 
     def _finish(self, reason: str) -> None:
         for call, arguments in self._inputs:

@@ -11,8 +11,9 @@ from cadre.config.endpoints import BUILT_IN
 from cadre.delegation.external.link import AgentFailure
 from cadre.delegation.external.recorder import beyond
 from cadre.delegation.external.run import Run
+from cadre.models.anthropic import Tally
 from cadre.models.messages import Usage
-from cadre.models.prices import Terms, Tokens, look_up
+from cadre.models.prices import Terms, look_up
 
 
 class Progress:
@@ -20,8 +21,8 @@ class Progress:
         self.outcome = Outcome("error", error=run.explain("gave no result."))
         self._run, self._recorder = run, run.recorder
         self._terms = Terms()
-        self._counts: dict[str, Any] = {}
-        """Of the request in flight, as the API names them."""
+        self._tally, self._counted = Tally(), Usage()
+        """Of the request in flight."""
         self._streaming = False
 
     async def follow(self, message: sdk.Message) -> None:
@@ -44,7 +45,7 @@ class Progress:
                 if self._streaming:
                     self._recorder.discard()
                 self._terms = await anyio.to_thread.run_sync(_terms, message.get("model", ""))
-                self._counts, self._streaming = {}, True
+                self._tally, self._counted, self._streaming = Tally(), Usage(), True
                 await self._count(message.get("usage"))
             case {"type": "content_block_delta", "delta": {"text": text}}:
                 self._recorder.text(text)
@@ -65,14 +66,8 @@ class Progress:
 
     async def _count(self, counts: dict[str, Any] | None) -> None:
         """Claude Code gives the cost only at the end, which a stopped run never reaches."""
-        before = self._usage()
-        self._counts |= {name: count for name, count in (counts or {}).items() if count}
-        await self._recorder.charge(beyond(self._usage(), before))
-
-    def _usage(self) -> Usage:
-        names = ("input", "cache_read_input", "cache_creation_input", "output")
-        fresh, read, written, output = (self._counts.get(f"{name}_tokens", 0) for name in names)
-        return self._terms.usage(Tokens(fresh + read + written, read, written, output))
+        before, self._counted = self._counted, self._terms.usage(self._tally.take(counts))
+        await self._recorder.charge(beyond(self._counted, before))
 
     def _outcome(self, result: sdk.ResultMessage) -> Outcome:
         if result.subtype == "error_max_budget_usd":
