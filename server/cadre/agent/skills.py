@@ -41,17 +41,17 @@ def skills_text(access: Access) -> str:
 
 
 def skill_files(access: Access) -> SetupFiles[Skill]:
-    return SetupFiles(access, partial(_find, access.root), _parse)
+    return SetupFiles(access, partial(_find, [access.root / name for name in FOLDERS]), _parse)
 
 
 _cached_files = lru_cache(maxsize=8)(skill_files)
 
 
-def _find(root: Path) -> Iterator[Path]:
-    for folder in FOLDERS:
+def _find(folders: list[Path]) -> Iterator[Path]:
+    for folder in folders:
         with suppress(OSError):
-            for name in sorted(os.listdir(root / folder)):
-                if os.path.lexists(path := root / folder / name / "SKILL.md"):
+            for name in sorted(os.listdir(folder)):
+                if os.path.lexists(path := folder / name / "SKILL.md"):
                     yield path
 
 
