@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sqlite3
+import sys
 from contextlib import closing
 
 import pytest
@@ -242,3 +243,46 @@ async def test_a_revert_never_deletes_a_file_that_was_only_ignored_before(desk, 
         "out/deep/data.txt": "mine\nmore\n",
         "out/replaced.txt": "ours\n",
     }
+
+
+@pytest.mark.sandbox
+async def test_a_revert_removes_the_folders_that_the_agent_made_and_no_others(desk, machine):
+    for folder in ("logs", "data/raw"):
+        (machine.root / folder).mkdir(parents=True)
+    everything = snapshot(machine.root)
+    ann = await desk.agent("ann")
+    await ann.write("logs/new/a.txt", "")
+    await ann.write("logs/new/b.txt", "")
+    await ann.bash("mkdir -p made/deep; touch data/raw/c.txt")
+    await ann.write("made/deep/d.txt", "")
+    written = snapshot(machine.root)
+
+    await ann.changes("revert", paths=["logs/new/a.txt"])
+    await ann.changes("undoRevert")
+    assert snapshot(machine.root) == written
+    await ann.changes("revert", paths=["logs/new/a.txt"])
+    await ann.changes("revert")
+    assert snapshot(machine.root) == everything
+
+
+@pytest.mark.sandbox
+async def test_a_file_that_agents_may_not_write_is_not_blamed_on_a_running_command(desk, machine):
+    machine.write(".vscode/settings.json", "{}")
+    ann = await desk.agent("ann", "src")
+    async with ann.running():
+        machine.write(".vscode/settings.json", '{"editor.fontSize": 14}')
+
+    assert await ann.changed() == [] and await desk.findings() == []
+
+
+@pytest.mark.sandbox
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+async def test_a_name_that_is_not_utf8_stands_in_nobodys_way(desk, machine):
+    odd = os.fsdecode(b"caf\xe9")
+    desk.commit({f"{odd}.txt": "", f"{odd}/a.txt": "", "a.py": numbered("a")})
+    ann = await desk.agent("ann", ".")
+
+    assert await ann.bash("rm a.py") == "(no output)"
+    assert await ann.changes("revert") == {"paths": ["a.py"]}
+    isolated = await desk.agent("isolated", isolation="worktree")
+    assert await isolated.changed() == []

@@ -4,30 +4,34 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from cadre.store.connection import connect
 
-FORMAT_4 = Path(__file__).parents[2] / "fixtures/format-4.sql"
+FIXTURES = Path(__file__).parents[2] / "fixtures"
+
+pytestmark = pytest.mark.parametrize("dump", ["format-4.sql", "format-5.sql"])
 
 
-def restore(folder):
+def restore(folder, dump):
     file = folder / ".cadre/state.db"
     file.parent.mkdir()
     with closing(sqlite3.connect(file)) as connection:
         connection.execute("PRAGMA journal_mode = WAL")
-        connection.executescript(FORMAT_4.read_text(encoding="utf-8"))
+        connection.executescript((FIXTURES / dump).read_text(encoding="utf-8"))
     return file
 
 
-def test_an_old_database_ends_with_the_schema_of_a_new_one(tmp_path):
+def test_an_old_database_ends_with_the_schema_of_a_new_one(tmp_path, dump):
     def schema(file):
         with closing(connect(file)) as connection:
             return {row[0] for row in connection.execute("SELECT sql FROM sqlite_master")}
 
-    assert schema(restore(tmp_path)) == schema(tmp_path / "new/state.db")
+    assert schema(restore(tmp_path, dump)) == schema(tmp_path / "new/state.db")
 
 
-async def test_stored_work_can_be_read_and_continued(machine, model):
-    restore(machine.root)
+async def test_stored_work_can_be_read_and_continued(machine, model, dump):
+    restore(machine.root, dump)
     editor = await machine.editor()
 
     (run,) = (await editor.call("workflow/list"))["runs"]

@@ -51,6 +51,16 @@ async def test_changes_are_shown_merged_with_the_users_and_can_be_reverted(desk,
     assert snapshot(machine.root) == before
 
 
+@pytest.mark.sandbox
+async def test_a_folder_goes_with_its_last_file_only_if_it_went_in_the_worktree(desk, machine):
+    desk.commit({"emptied/a.txt": "", "removed/deep/a.txt": ""})
+    child = await isolated(desk)
+    await child.bash("rm -r emptied/a.txt removed")
+
+    await child.changes("apply")
+    assert (machine.root / "emptied").is_dir() and not (machine.root / "removed").exists()
+
+
 async def test_a_conflict_applies_nothing_and_unsaved_text_is_merged_in_the_editor(desk, machine):
     child = await isolated(desk)
     await child.edit("a.py", "a1 = 1", "a1 = 'child'")

@@ -53,10 +53,15 @@ def name_of(path: Path, root: Path) -> str:
     return path.as_posix().removeprefix(root.as_posix().rstrip("/") + "/")
 
 
+def folders_of(file: str) -> list[str]:
+    """Those that hold it below the workspace, innermost first."""
+    names = file.split("/")
+    return ["/".join(names[:depth]) for depth in range(len(names) - 1, 0, -1)]
+
+
 def places_of(file: str) -> set[str]:
     """The file and every folder that holds it."""
-    names = file.split("/")
-    return {".", *("/".join(names[:depth]) for depth in range(1, len(names) + 1))}
+    return {file, *folders_of(file), "."}
 
 
 def is_inside(file: str) -> bool:

@@ -70,6 +70,19 @@ class Ledger:
                     self._touch(parse_change(row))
         self._store.touch("finding", "")
 
+    def note_folders(self, names: Iterable[str], session_id: str) -> None:
+        """Inside a transaction. These folders were made for that session."""
+        sql = "REPLACE INTO new_folders SELECT ?, id FROM sessions WHERE id = ?"
+        for name in names:
+            self._store.execute(sql, name, session_id)
+
+    def forget_folder(self, name: str) -> None:
+        """Inside a transaction."""
+        self._store.execute("DELETE FROM new_folders WHERE name = ?", name)
+
+    def is_new_folder(self, name: str) -> bool:
+        return bool(self._store.row("SELECT 1 FROM new_folders WHERE name = ?", name))
+
     def load(self, version: Version | None) -> Version | None:
         if version is None or version.content is not None:
             return version

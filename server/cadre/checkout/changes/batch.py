@@ -1,7 +1,6 @@
 """Merges into many files at once: all are rehearsed before any is written."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 
 from anyio.to_thread import run_sync
 
@@ -74,17 +73,17 @@ class BatchMerge:
         steps: list[Step],
         author: Author,
         session_id: str,
+        is_spare: Callable[[str], bool],
         alongside: Callable[[Change], None] = lambda _: None,
         revert: str | None = None,
     ) -> None:
+        """`is_spare` tells the folders that go with their last file."""
         self._check(file, steps)
         change = await self._writes.apply(
             file, author, session_id, lambda current: undo(steps, current), alongside, revert
         )
         if change.before and not change.after:
-            with suppress(OSError):
-                for folder in (self._access.root / file).parents[: file.count("/")]:
-                    folder.rmdir()
+            await self._writes.remove_folders(file, is_spare)
 
     async def _rehearse(self, file: str, steps: list[Step]) -> None:
         current = await self._writes.current(file)

@@ -42,7 +42,7 @@ class Reverts:
         async def take_back(file: str) -> None:
             own = files[file]
             await self._batch.write(
-                *(file, self._ledger.steps(own), USER, session_id),
+                *(file, self._ledger.steps(own), USER, session_id, self._ledger.is_new_folder),
                 alongside=lambda _: self._ledger.mark_undone(own, revert),
                 revert=None if own[0].revert else revert,
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeAlias
 
@@ -62,6 +63,13 @@ class Writes:
         """The unsaved text if there is any, else what is on the disk."""
         return self._buffers.unsaved(file) or await self.saved(file)
 
+    async def saved(self, file: str) -> Version | None:
+        path = self._root / file
+        found = disk.status(path)
+        if found and QUICK_BYTES < found.st_size <= disk.LARGEST_FILE:
+            return await run_sync(disk.load, path, found)
+        return disk.load(path, found)
+
     async def apply(
         self,
         file: str,
@@ -87,6 +95,14 @@ class Writes:
                 self._turns.pop(file, None)
         message = f"{file} keeps changing, so it was left as it is. Read it and try again."
         raise Refusal(Code.INVALID_STATE, message)
+
+    async def remove_folders(self, file: str, is_spare: Callable[[str], bool]) -> None:
+        """Those above a file that has been removed, as far as they are spare and empty."""
+        with suppress(OSError):
+            for name in takewhile(is_spare, disk.folders_of(file)):
+                (self._root / name).rmdir()
+                async with self._store.transaction():
+                    self._ledger.forget_folder(name)
 
     async def _attempt(
         self, draft: Change, revise: Revise, alongside: Callable[[Change], None]
@@ -116,6 +132,7 @@ class Writes:
         self, change: Change, verdicts: list[Verdict], alongside: Callable[[Change], None]
     ) -> Change | None:
         file, path = change.file, self._root / change.file
+        missing = [name for name in disk.folders_of(file) if not (self._root / name).exists()]
         self._holds.enlist()
         with disk.staging(path, change.after, self._holds.server) as (prepare, commit):
             staged = await run_sync(prepare)
@@ -130,7 +147,9 @@ class Writes:
                     if self._buffers.unsaved(file) or disk.load(path, found) != change.before:
                         raise _Overtaken
                     self._record(change, verdicts, alongside)
-                    if disk.is_inside(file):  # The rename changes its stamp, hence the doubt.
+                    if disk.is_inside(file):
+                        self._ledger.note_folders(missing, change.session_id)
+                        # The rename changes its stamp, hence the doubt.
                         self._tracker.baseline.put(file, f"{disk.stamp(staged)}?", change.after)
                     if disk.stamp(disk.status(path)) != disk.stamp(found):  # Recording takes time.
                         raise _Overtaken
@@ -173,10 +192,3 @@ class Writes:
         if disk.is_inside(change.file) and (seq := self._ledger.record(change)):
             self._verdicts.keep((seq, verdict) for verdict in verdicts)
         alongside(change)
-
-    async def saved(self, file: str) -> Version | None:
-        path = self._root / file
-        found = disk.status(path)
-        if found and QUICK_BYTES < found.st_size <= disk.LARGEST_FILE:
-            return await run_sync(disk.load, path, found)
-        return disk.load(path, found)

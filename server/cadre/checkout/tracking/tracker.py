@@ -62,6 +62,8 @@ class Tracker:
         self._tree = Tree(access, git)
         self._lock = anyio.Lock(fast_acquire=True)
         self._swept = -math.inf
+        self._folders: set[str] = set()
+        """As of the last sweep of the whole checkout."""
         self._claimed_since: dict[str, int] = {}
         self._followed: Callable[[str], bool] | None = None
         """Tells the folders that the watcher last swept, where a file without an entry is new."""
@@ -76,14 +78,16 @@ class Tracker:
     @asynccontextmanager
     async def command(self, writer: Writer) -> AsyncIterator[None]:
         async with self._swept_clean():
-            number = await self._commands.start(writer)
+            number, folders = await self._commands.start(writer), self._folders
         try:
             yield
         finally:
             with anyio.CancelScope(shield=True):
                 try:
                     async with self._swept_clean():
-                        pass
+                        if made := self._folders - folders:
+                            async with self._store.transaction():
+                                self._ledger.note_folders(made, writer.session_id)
                 finally:
                     await self._commands.end(number)
 
@@ -135,7 +139,7 @@ class Tracker:
                 self._remove_leftovers(survey.ignored)
                 await self.baseline.note_ignored(survey.ignored, complete=True)
                 await self._commands.end(*cut_short)
-                self._swept = started
+                self._swept, self._folders = started, set(survey.folders)
             yield
 
     def _remove_leftovers(self, names: set[str]) -> None:
@@ -220,7 +224,9 @@ class Tracker:
 
         if suspects and not by_user and (entry or snapshot.when >= suspects.since):
             author = suspects.author
-            author = replace(author, other=OUTSIDE.other) if snapshot.by_git else author
+            # Only a command that has left the sandbox can write a protected file.
+            if snapshot.by_git or self._access.is_protected(file):
+                author = replace(author, other=OUTSIDE.other)
             before = entry.version if entry else self._unseen(snapshot)
             return Change(file, author, before, after, author.agents[0].session_id, twin=twin)
 

@@ -6,6 +6,7 @@ from functools import partial
 import anyio
 from anyio.to_thread import run_sync
 
+from cadre.checkout import disk
 from cadre.checkout.branches import Branches
 from cadre.checkout.changes.batch import BatchMerge
 from cadre.checkout.changes.protocol import Merged, MergePlan
@@ -48,9 +49,12 @@ class Applies:
             plan = await self.plan(steps)
             self._batch.require_clean(plan, "Apply", "applied", clean_only)
 
+            def is_gone(folder: str) -> bool:
+                return not disk.is_real(path := worktree.access.root / folder) or not path.is_dir()
+
             async def write(file: str) -> None:
                 author = Author((owner.writer,))
-                await self._batch.write(file, _reversed(steps, file), author, session_id)
+                await self._batch.write(file, _reversed(steps, file), author, session_id, is_gone)
 
             with anyio.CancelScope(shield=True):
                 merged = await self._batch.carry_out(plan, write, lambda f: not steps[f][1])
