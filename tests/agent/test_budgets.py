@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support.editor import refusal
@@ -73,6 +76,47 @@ async def test_requests_in_flight_count_until_their_real_cost_is_known(model, ed
     ends = sorted(child["stopReason"] for child in await editor.children(root))
     assert ends == ["budget"] * (5 - sent) + ["completed"] * sent
     assert len(model.requests) == sent
+
+
+async def test_a_reply_stays_in_flight_while_a_locked_database_delays_its_bill(
+    machine, model, editor
+):
+    gate = Gate(Say("done", usage=Tokens(20_000, 10)))
+    model.script("CHILD", gate)
+    root = await editor.create(budget={"tokens": 30_000})
+    for _ in range(5):
+        await editor.call("subagent/startJob", parentId=root, prompt="CHILD " + "word " * 16_000)
+    await gate.reached(2)
+
+    with closing(sqlite3.connect(machine.root / ".cadre/state.db", isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        gate.open()
+        while any(child.get("activity") == "thinking" for child in await editor.children(root)):
+            pass
+
+    await editor.wait(root)
+    assert len(model.requests) == 2
+
+
+async def test_more_continuables_than_the_pool_holds_all_go_on_with_more_budget(
+    machine, model, editor
+):
+    gate = Gate(Calls(call("glob", pattern="*"), usage=Tokens(50_000, 10)))
+    model.script("CHILD", gate, "finished")
+    model.default("finished")
+    root = await editor.create(budget={"tokens": 40_000})
+    for _ in range(3):
+        await editor.call("subagent/startContinuable", parentId=root, prompt="CHILD")
+    await gate.reached(3)
+    gate.open()
+    await editor.wait(root)
+    assert [child["stopReason"] for child in await editor.children(root)] == ["budget"] * 3
+
+    machine.configure(limits={"max_active_subagents": 1})
+    await editor.call("session/resume", sessionId=root, budget={"tokens": 1_000_000})
+
+    await editor.wait(root)
+    assert [child["output"] for child in await editor.children(root)] == ["finished"] * 3
 
 
 async def test_a_message_renews_the_budget_for_work_that_is_still_stopping(machine, model, editor):

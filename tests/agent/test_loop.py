@@ -42,6 +42,20 @@ async def test_at_most_ten_calls_of_a_step_run_at_once(model, editor):
     assert model.seen("LEAD")[-1].results == ["done"] * 12
 
 
+async def test_an_interrupt_tells_calls_that_waited_for_the_pool_from_running_ones(model, editor):
+    gate = Gate()
+    model.script("LEAD", Calls(*[call("subagent", description="one", prompt="CHILD")] * 12))
+    model.script("CHILD", gate)
+    root = await editor.create()
+    await editor.send(root, "LEAD")
+    await gate.reached(10)
+
+    await editor.call("session/interrupt", sessionId=root)
+
+    results = [event["text"] for event in await editor.events(root, "result")]
+    assert ["not started" in text for text in results] == [False] * 10 + [True] * 2
+
+
 async def test_writes_keep_their_order_and_later_reads_see_them(machine, model, editor):
     step = Calls(
         call("write", file_path="a.txt", content="one\n"),

@@ -1,8 +1,7 @@
 """Limits on what a subtree or a run may spend, checked before each model request."""
 
-from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 from msgspec import Struct
@@ -57,8 +56,8 @@ def covering(header: Header) -> tuple[str, ...]:
 class Budgets:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._tokens_in_flight: Counter[str] = Counter()
-        self._microdollars_in_flight: Counter[str] = Counter()
+        self._in_flight: dict[str, tuple[int, int]] = {}
+        """Tokens and microdollars, by budget."""
 
     def set(self, id: str, session_id: str, budget: Budget, renews: bool = False) -> None:
         """`id` is a session's or a run's. Raising a budget keeps what was spent from it."""
@@ -99,30 +98,24 @@ class Budgets:
     def allows(self, ids: tuple[str, ...]) -> bool:
         return not any(_limit_reached(row) for row in self._rows(ids))
 
-    @asynccontextmanager
-    async def reserve(
-        self, ids: tuple[str, ...], estimate: Usage, unpriced_model: str | None
-    ) -> AsyncIterator[None]:
-        """Goes around a request. It waits while those in flight might use up what is left.
-
-        One server runs a whole tree, so they need not be stored.
-        """
+    async def wait_for_room(self, ids: tuple[str, ...], unpriced_model: str | None) -> None:
+        """Waits while the requests in flight might use up what is left."""
         while True:
             rows = self._rows(ids)
             self._require_room(rows, unpriced_model)
             if not any(map(self._spoken_for, rows)):
-                break
+                return
             await self._store.changed()
 
-        tokens = Counter(dict.fromkeys(ids, round(counted_tokens(estimate))))
-        microdollars = Counter(dict.fromkeys(ids, round((estimate.usd or 0) * 1e6)))
-        self._tokens_in_flight += tokens
-        self._microdollars_in_flight += microdollars
+    @contextmanager
+    def reserving(self, ids: tuple[str, ...], estimate: Usage) -> Iterator[None]:
+        """Counts a request as in flight. One server runs a whole tree, so it is not stored."""
+        tokens, microdollars = round(counted_tokens(estimate)), round((estimate.usd or 0) * 1e6)
+        self._add_in_flight(ids, tokens, microdollars)
         try:
             yield
         finally:
-            self._tokens_in_flight -= tokens
-            self._microdollars_in_flight -= microdollars
+            self._add_in_flight(ids, -tokens, -microdollars)
             self._store.announce()
 
     def charge(self, ids: tuple[str, ...], usage: Usage) -> None:
@@ -143,9 +136,15 @@ class Budgets:
                     "are unknown. Set its endpoint's `prices`, or give a budget in tokens.",
                 )
 
+    def _add_in_flight(self, ids: tuple[str, ...], tokens: int, microdollars: int) -> None:
+        for id in ids:
+            before = self._in_flight.pop(id, (0, 0))
+            if any(after := (before[0] + tokens, before[1] + microdollars)):
+                self._in_flight[id] = after
+
     def _spoken_for(self, row: Row) -> bool:
-        usd = self._microdollars_in_flight[row["id"]] / 1e6
-        return bool(_limit_reached(row, self._tokens_in_flight[row["id"]], usd))
+        tokens, microdollars = self._in_flight.get(row["id"], (0, 0))
+        return bool(_limit_reached(row, tokens, microdollars / 1e6))
 
     def _rows(self, ids: tuple[str, ...]) -> list[Row]:
         return self._store.rows(f"SELECT * FROM budgets WHERE id IN ({_marks(ids)})", *ids)

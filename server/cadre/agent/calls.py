@@ -53,7 +53,7 @@ def close_step(history: History) -> None:
     if step := history.open_step:
         for number, batch in enumerate(list(_batches(step))):
             for position in batch:
-                text = NOT_STARTED if number else UNKNOWN
+                text = NOT_STARTED if number or position in step.unstarted else UNKNOWN
                 history.record(ResultEvent(step.reply.calls[position].id, text, is_error=True))
 
 
@@ -75,6 +75,7 @@ class StepRun:
         self._stop: Pause | OutOfBudget | None = None
 
     async def run(self) -> None:
+        self._step.unstarted.update(range(len(self._step.reply.calls)))
         for batch in _batches(self._step):
             await self._run_batch(batch)
 
@@ -111,6 +112,7 @@ class StepRun:
 
     async def _run_call(self, position: int) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()
+        self._step.unstarted.discard(position)
         call, failed = self._step.reply.calls[position], True
         caller = replace(self._caller, key=f"{self._header.id}:{self._step.seq}:{position}")
         try:

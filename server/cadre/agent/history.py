@@ -17,7 +17,7 @@ from cadre.agent.events import (
     SetupEvent,
 )
 from cadre.agent.header import Header
-from cadre.agent.log import END_OF_LOG, Entry, Log
+from cadre.agent.log import END_OF_LOG, Entry, Landmark, Log
 from cadre.agent.sessions import Sessions
 from cadre.models.messages import Message, Reply, Result, Said
 from cadre.store.holds import lineage
@@ -33,6 +33,8 @@ class OpenStep(Struct):
     seq: int
     reply: ReplyEvent
     results: dict[str, tuple[int, ResultEvent]] = field(default_factory=dict)
+    unstarted: set[int] = field(default_factory=set)
+    """Positions of calls that are known not to have begun, although the log cannot tell."""
 
 
 class History:
@@ -65,7 +67,7 @@ class History:
 
     def _load(self, sources: list[tuple[str, int]]) -> None:
         """Reads only what the last compaction kept."""
-        landmarks = [self._latest(sources, kind) for kind in ("setup", "compaction")]
+        landmarks = self._latest(sources, "setup"), self._latest(sources, "compaction")
         for entry in sorted(filter(None, landmarks), key=lambda entry: entry.seq):
             self._apply(entry.seq, entry.event)
 
@@ -75,7 +77,7 @@ class History:
                 if not isinstance(event, SetupEvent | CompactionEvent):
                     self._apply(seq, event)
 
-    def _latest(self, sources: list[tuple[str, int]], kind: str) -> Entry | None:
+    def _latest(self, sources: list[tuple[str, int]], kind: Landmark) -> Entry | None:
         return next(filter(None, (self._log.latest(id, kind, last) for id, last in sources)), None)
 
     def _apply(self, seq: int, event: Event) -> None:

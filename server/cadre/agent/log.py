@@ -3,7 +3,7 @@
 import time
 from bisect import bisect_left
 from itertools import accumulate
-from typing import Annotated
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -11,6 +11,7 @@ from cadre.agent.events import KINDS, Event
 from cadre.store.database import Row, Store
 from cadre.wire.stored import pack, unpack
 
+Landmark: TypeAlias = Literal["setup", "compaction", "end"]
 LANDMARKS = "kind IN ('setup', 'compaction', 'end')"
 """Repeats the condition of the index, which SQLite would not use otherwise."""
 
@@ -60,12 +61,12 @@ class Log:
         seq: int | None = self._store.value(sql, session_id, past)
         return seq
 
-    def latest(self, session_id: str, kind: str, last: int = END_OF_LOG) -> Entry | None:
-        """The newest setup, compaction or end."""
+    def latest(self, session_id: str, kind: Landmark, last: int = END_OF_LOG) -> Entry | None:
+        # With the kind as a parameter, SQLite would plan this anew each time.
         row = self._store.row(
-            f"SELECT * FROM events WHERE session_id = ? AND {LANDMARKS} AND kind = ? "
+            f"SELECT * FROM events WHERE session_id = ? AND {LANDMARKS} AND kind = '{kind}' "
             "AND seq <= ? ORDER BY seq DESC LIMIT 1",
-            *(session_id, kind, last),
+            *(session_id, last),
         )
         return _entry(row) if row else None
 

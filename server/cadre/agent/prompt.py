@@ -1,7 +1,6 @@
 """One session's requests to its model: a stable prefix, within the window and the budget."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache
 
 import anyio
@@ -57,27 +56,12 @@ class Prompt:
 
         for shrinks_left in (2, 1, 0):
             try:
-                reply = await self._request(self._current(), shown=True)
-                break
+                await self._request(self._current(), is_step=True)
+                return
             except ModelError as error:
                 if error.fault != "overflow":
                     raise
                 await self._shrink(error, shrinks_left)
-
-        ordered = tuple(n for n, call in enumerate(reply.calls) if is_ordered(call, self.tools))
-        event = ReplyEvent(
-            reply.text,
-            reply.reasoning,
-            reply.calls,
-            ordered,
-            reply.finish,
-            reply.usage,
-            reply.native,
-        )
-        async with self._charging(reply.usage):
-            self._history.record(event)
-            activity = describe(reply.calls[0]) if reply.calls else None
-            self._services.sessions.set_activity(self.header.id, activity)
 
     def _choose_prefix(self, system: str) -> Prefix:
         """Keeps what was recorded, even if AGENTS.md or an agent file has changed since."""
@@ -132,29 +116,40 @@ class Prompt:
             conversation.append(Said(compaction.stand_in(self._history.compaction)))
         return conversation
 
-    async def _request(self, conversation: Conversation, shown: bool) -> Reply:
-        budgets, model, draft = self._services.budgets, self._model, Draft()
-        estimate, unpriced = (
-            model.estimate(conversation.tokens),
-            None if model.priced else model.name,
-        )
-        try:
-            async with budgets.reserve(self._budgets, estimate, unpriced):
-                with self._services.drafts.showing(self.header.id, draft if shown else Draft()):
-                    return await conversation.ask(draft)
-        finally:
-            for wasted in draft.wasted:
-                with anyio.CancelScope(shield=True):
-                    async with self._charging(wasted):
-                        pass
+    async def _request(self, conversation: Conversation, is_step: bool) -> Reply:
+        """A request counts as in flight until it is billed, however long the database is busy."""
+        services, model, draft = self._services, self._model, Draft()
+        estimate = model.estimate(conversation.tokens)
+        await services.budgets.wait_for_room(self._budgets, None if model.priced else model.name)
 
-    @asynccontextmanager
-    async def _charging(self, usage: Usage) -> AsyncIterator[None]:
-        """A transaction that also bills a request."""
-        async with self._services.store.transaction():
+        reply = None
+        with services.budgets.reserving(self._budgets, estimate):
+            try:
+                with services.drafts.showing(self.header.id, draft if is_step else Draft()):
+                    reply = await conversation.ask(draft)
+                return reply
+            finally:
+                if bills := [*draft.wasted, reply.usage] if reply else draft.wasted:
+                    with anyio.CancelScope(shield=True):
+                        async with services.store.transaction():
+                            self._charge(bills)
+                            if reply and is_step:
+                                self._record(reply)
+
+    def _charge(self, bills: list[Usage]) -> None:
+        for usage in bills:
             self._services.budgets.charge(self._budgets, usage)
             self._services.sessions.add_usage(self.header, usage)
-            yield
+
+    def _record(self, reply: Reply) -> None:
+        calls = reply.calls
+        ordered = tuple(n for n, call in enumerate(calls) if is_ordered(call, self.tools))
+        self._history.record(
+            ReplyEvent(
+                reply.text, reply.reasoning, calls, ordered, reply.finish, reply.usage, reply.native
+            )
+        )
+        self._services.sessions.set_activity(self.header.id, describe(calls[0]) if calls else None)
 
     async def _shrink(self, error: ModelError, shrinks_left: int) -> None:
         """The provider's word stands over our estimate, and over the configured window."""
@@ -176,7 +171,7 @@ class Prompt:
 
         reply = await self._summary(cut) if ask_model else Reply()
         usable = reply.finish == "completed" and not reply.calls and reply.text.strip()
-        async with self._charging(reply.usage):
+        async with self._services.store.transaction():
             event = compaction.compacted(self._history, cut, self.window, usable or None)
             self._history.record(event)
         self._conversation = None
@@ -191,7 +186,7 @@ class Prompt:
         conversation.append(Said(compaction.ASK_FOR_SUMMARY.format(words=words)))
         try:
             if conversation.tokens < self.window:
-                return await self._request(conversation, shown=False)
+                return await self._request(conversation, is_step=False)
         except ModelError as error:
             if error.fault == "outage":
                 raise

@@ -21,6 +21,7 @@ from cadre.store.holds import Signal, lineage, root_path
 
 KIND = "session"
 CANCELLED = Outcome("cancelled")
+GO_ON = "You had stopped at a budget, which now allows more. Go on."
 
 logger = logging.getLogger(__name__)
 
@@ -120,7 +121,7 @@ class Activations:
         if self._holds.get(id):
             self._settle(header, signal)
 
-    def out_of_budget(self, path: str) -> list[str]:
+    def stalled(self, path: str) -> list[str]:
         stopped = self._sessions.out_of_budget(path)
         return [header.id for header in stopped if not self._holds.get(header.id)]
 
@@ -131,6 +132,8 @@ class Activations:
             self._inbox.park(id, False)
             if self._has_slot(header):
                 self.wake(header)
+            elif not self._inbox.has_waking(id):  # Input is what waits for a slot.
+                self.deliver(header, NoticeEvent(new_id(), GO_ON), defer=True)
 
     def _accept(self, to: Header, message: MessageEvent) -> MessageEvent:
         if message.sender and message.sender.id == to.parent_id and to.started_by == "user":

@@ -54,10 +54,10 @@ class Runner(Protocol):
         """Ends with `Live.release` or `Live.suspend`, unless the server ends first."""
 
     def close(self, id: str, signal: Signal) -> None:
-        """Ends, as cancelled, work that is interrupted or out of budget."""
+        """Ends, as cancelled, work that is interrupted or stalled."""
 
-    def out_of_budget(self, path: str) -> list[str]:
-        """The work in a subtree that stopped at a budget, and that nobody has resumed."""
+    def stalled(self, path: str) -> list[str]:
+        """The work in a subtree that a budget or an outage stopped, and nobody has resumed."""
 
     def revive(self, id: str, path: str) -> None:
         """Starts one of those again, as part of that subtree, if its budgets now allow it."""
@@ -131,13 +131,13 @@ class Live:
         """Stops a subtree, children first. `top` is the session at its head."""
         self._inbox.park_within(path)
         for kind, runner in self.runners.items():
-            for id in runner.out_of_budget(path):
+            for id in runner.stalled(path):
                 runner.close(id, "stop" if (kind, id) == ("session", top) else "sweep")
         for hold in sorted(self._holds.within(path), key=lambda hold: hold.id == top):
             self.signal(hold, "stop" if hold.id == top else "sweep", path)
 
     def revive(self, path: str) -> None:
-        """Starts again what was interrupted or out of budget in a subtree."""
+        """Starts again what was interrupted or stalled in a subtree."""
         for hold in self._holds.within(path):
             if self._holds.alive(hold.server):
                 self.signal(hold, "retry")
@@ -146,7 +146,7 @@ class Live:
                     hold.id, hold.kind, hold.path, hold.pool, "resume" if hold.busy else "retry"
                 )
         for runner in self.runners.values():
-            for id in runner.out_of_budget(path):
+            for id in runner.stalled(path):
                 runner.revive(id, path)
 
     async def stop(self, path: str, top: str, prepare: Callable[[], None]) -> None:

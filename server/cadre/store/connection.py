@@ -1,8 +1,10 @@
 """Opens `.cadre/state.db`, creating or migrating it when needed."""
 
+import os
 import sqlite3
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from filelock import FileLock
 
@@ -14,7 +16,10 @@ MIGRATIONS = sorted(Path(__file__).with_name("schema").glob("*.sql"))
 
 def connect(file: Path) -> sqlite3.Connection:
     _prepare_folder(file)
-    connection = sqlite3.connect(file, isolation_level=None, cached_statements=256)
+    # SQLite cannot make its log in a read-only folder. Without a log, the file holds everything.
+    immutable = not (os.access(file.parent, os.W_OK) or os.path.exists(f"{file}-wal"))
+    address = f"file:{quote(os.fsencode(file), safe='')}?immutable={immutable:d}"
+    connection = sqlite3.connect(address, uri=True, isolation_level=None, cached_statements=256)
     try:
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):

@@ -181,6 +181,8 @@ class Store:
         except FAILURES as error:
             if _code(error) == sqlite3.SQLITE_BUSY and not last_try:
                 return False
+            if _code(error) == sqlite3.SQLITE_READONLY:
+                self.close()  # The next connection can write, once the folder is mended.
             raise self._failure(error) from error
         return True
 

@@ -175,8 +175,7 @@ class Runner:
         self._runs.end(id, CANCELLED)
         self._live.release(id)
 
-    def out_of_budget(self, path: str) -> list[str]:
-        """Those that an outage stopped are among them."""
+    def stalled(self, path: str) -> list[str]:
         return self._runs.stalled_within(path)
 
     def revive(self, id: str, path: str) -> None:
