@@ -79,7 +79,7 @@ def test_after_a_wrong_key_or_a_dead_endpoint_the_session_goes_on(cadre, machine
 
 
 @pytest.mark.sandbox
-def test_a_read_only_folder_is_named_with_its_fix(cadre, machine):
+def test_a_read_only_folder_is_named_with_its_fix_and_its_work_stays_readable(cadre, machine):
     """Modes do not bind the superuser, so the folder is mounted read-only."""
     mounted = ["bwrap", "--dev-bind", "/", "/", "--ro-bind", machine.root, machine.root]
 
@@ -87,6 +87,11 @@ def test_a_read_only_folder_is_named_with_its_fix(cadre, machine):
 
     assert "Read-only file system" in message and "is writable" in message
     assert "read-only" in failures(cadre, expect=1, through=mounted)["database"]
+
+    id = cadre.json("run", "hello")["id"]
+    assert cadre("list", through=mounted).stdout.startswith(id)
+    assert "hello" in cadre("log", id, through=mounted).stdout
+    assert "is writable" in cadre("delete", id, through=mounted, expect=1).stderr
 
 
 def test_bad_usage_is_exit_2_and_creates_nothing(cadre, machine):
