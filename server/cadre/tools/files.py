@@ -1,7 +1,6 @@
 """The `read`, `write` and `edit` tools."""
 
 import re
-from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -80,20 +79,16 @@ def page(text: str, offset: int | str | None, limit: int | None, room: int) -> s
 
     room = max(room - HINT_ROOM, HINT_ROOM)
     lines = text.split("\n", first - 1)[-1][column : column + room].split("\n")
-    shown: list[str] = []
-    for number, line in enumerate(islice(lines, limit), first):
-        numbered = f"{number}\t{line}"
-        if len(numbered) > room:
-            if shown:
-                break
-            rest = f"{number}:{column + len(line) - len(numbered) + room + 1}"
-            return f'{numbered[:room]}\n[Line {number} goes on. Read on with offset="{rest}".]'
-        shown.append(numbered)
-        room -= len(numbered) + 1
+    shown = "\n".join([f"{number}\t{line}" for number, line in enumerate(lines[:limit], first)])
+    if len(shown) > room:
+        if (end := shown.rfind("\n", 0, room + 1)) < 0:
+            rest = f"{first}:{column + room - len(str(first))}"
+            return f'{shown[:room]}\n[Line {first} goes on. Read on with offset="{rest}".]'
+        shown = shown[:end]
 
-    if (following := first + len(shown)) <= total:
-        shown.append(f"[{total} lines in all. Read on with offset={following}.]")
-    return "\n".join(shown)
+    if (following := first + shown.count("\n") + 1) <= total:
+        return f"{shown}\n[{total} lines in all. Read on with offset={following}.]"
+    return shown
 
 
 def _place(offset: int | str | None) -> tuple[int, int]:
