@@ -21,13 +21,13 @@ def plain(raw: bytes | bytearray) -> str:
 
 class Output:
     def __init__(self) -> None:
-        self.head = bytearray()
+        self._head = bytearray()
         self._tail = bytearray()
         self._size = 0
 
     def take(self, chunk: bytes) -> None:
-        room = HALF - len(self.head)
-        self.head += chunk[:room]
+        room = HALF - len(self._head)
+        self._head += chunk[:room]
         self._tail += chunk[room:]
         del self._tail[:-HALF]
         self._size += len(chunk)
@@ -38,5 +38,5 @@ class Output:
 
     def text(self) -> str:
         if self.dropped:
-            return f"{plain(self.head)}\n[{self.dropped:,} bytes left out]\n{plain(self._tail)}"
-        return plain(self.head + self._tail)
+            return f"{plain(self._head)}\n[{self.dropped:,} bytes left out]\n{plain(self._tail)}"
+        return plain(self._head + self._tail)

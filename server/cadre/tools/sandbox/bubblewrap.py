@@ -25,8 +25,7 @@ Mounts = dict[Path, tuple[str | Path, ...]]
 """For each place, the option that mounts something there."""
 
 
-def command_line(program: str, policy: Policy, swapped: dict[Path, Path]) -> list[str]:
-    """`swapped` maps files to what the command sees in their place."""
+def command_line(program: str, policy: Policy) -> list[str]:
     line: list[str | Path] = [program, *ISOLATION, "--chdir", policy.root]
     if policy.network:
         line[:0] = script(Path(__file__).with_name("landlock.py"))
@@ -42,7 +41,7 @@ def command_line(program: str, policy: Policy, swapped: dict[Path, Path]) -> lis
     mounts[root] = ("--bind" if policy.writable else "--ro-bind", root)
     for path in policy.protected:
         mounts[path] = ("--ro-bind", policy.scratch.blank if is_placeholder(path) else path)
-    mounts |= {path: ("--ro-bind", source) for path, source in swapped.items()}
+    mounts |= {path: ("--ro-bind", source) for path, source in policy.swapped.items()}
     covers = _hide(mounts, policy)
     _frame(mounts, policy)
 

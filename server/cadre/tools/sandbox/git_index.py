@@ -24,7 +24,7 @@ class IndexCopy:
     def swap(self, hidden: list[Path], folder: Path, env: dict[str, str]) -> dict[Path, Path]:
         """Blocks. Maps the index to its copy in `folder`, if any hidden file is tracked."""
         layout = self._access.git()
-        if not layout.top:
+        if not layout.top or self._access.worktree:  # Its index passes over secrets already.
             return {}
         names = [str(path) for path in hidden if path.is_relative_to(layout.top)]
         index, copy = layout.folders[0] / "index", folder / "index"

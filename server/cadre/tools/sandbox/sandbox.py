@@ -1,15 +1,14 @@
 """Runs a command in this system's sandbox, after proving once that the sandbox works."""
 
-import os
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 
 import anyio
+from msgspec.structs import replace
 
-from cadre.checkout.access import Access, real
+from cadre.checkout.access import Access
 from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 from cadre.tools.environment import child_environment
@@ -17,8 +16,8 @@ from cadre.tools.output import plain
 from cadre.tools.process import execute
 from cadre.tools.sandbox import bubblewrap, seatbelt
 from cadre.tools.sandbox.git_index import IndexCopy
-from cadre.tools.sandbox.policy import Policy
-from cadre.tools.sandbox.scratch import Scratch, is_placeholder, placeholder
+from cadre.tools.sandbox.policy import Policy, hidden_paths, protected_paths, repository_folders
+from cadre.tools.sandbox.scratch import Scratch, hold_places
 from cadre.tools.sandbox.survey import Found, Survey
 
 LINUX = sys.platform == "linux"
@@ -44,13 +43,14 @@ class Sandbox:
         self._scratch_lock = threading.Lock()
         self._program = ""
         self._probing = anyio.Lock()
-        self._verdict: list[str | None] = []
+        self._probed = False
+        self._problem: str | None = None
 
     async def problem(self) -> str | None:
         async with self._probing:
-            if not self._verdict:
-                self._verdict.append(await self._probe())
-        return self._verdict[0]
+            if not self._probed:
+                self._problem, self._probed = await self._probe(), True
+        return self._problem
 
     async def run(self, command: list[str], take: Callable[[bytes], None], writable: bool) -> int:
         try:
@@ -80,10 +80,9 @@ class Sandbox:
 
         try:
             scratch = await anyio.to_thread.run_sync(self._open_scratch)
-            policy = Policy(scratch.blank, False, False, scratch, [], [], [])
+            line = self._command_line(Policy(scratch.blank, scratch))
             command = ["/bin/sh", "-c", PROBE, "sh", str(scratch.blank / "probe")]
             with anyio.fail_after(10):
-                line = self._command_line(policy, {})
                 if await self._launch(line, command, scratch, lambda _: None) == 0:
                     return None
             cause = "it did not confine a test command"
@@ -124,38 +123,25 @@ class Sandbox:
 
     def _prepare(self, found: Found, writable: bool, held: ExitStack) -> tuple[list[str], Scratch]:
         access, config, scratch = self._access, self._settings.current(), self._open_scratch()
-        root, git = access.root, access.git()
-
-        unseen = (*found.secrets, *access.private_paths())
-        hidden = [
-            real(path) for path in unseen if os.path.exists(path) and not is_placeholder(path)
-        ]
-
-        named = [*(root / name for name in git.protected), *access.own_paths(), *found.protected]
-        inside = {path for path in named if writable and root in path.parents}
-        covered = {*inside, *(path for path in hidden if root in path.parents)}
-        protected = {path for path in inside if covered.isdisjoint(path.parents)}
-        if LINUX:
-            protected = {_first_missing(path) for path in protected}
-            for path in protected:
-                held.enter_context(placeholder(path))
-            protected = set(filter(os.path.exists, protected))
-
-        repository = [git.top, *git.folders] if git.top else []
-        repository += [access.origin.root] if access.origin else []
+        hidden = hidden_paths(access, found)
         policy = Policy(
-            *(root, writable, config.network, scratch, hidden, sorted(protected), repository),
+            root=access.root,
+            scratch=scratch,
+            writable=writable,
+            network=config.network,
+            hidden=hidden,
+            protected=protected_paths(access, found, hidden) if writable else [],
+            repository=repository_folders(access),
             worktree=access.worktree,
         )
-        swaps = LINUX and not access.worktree  # A worktree's index passes over secrets already.
-        swapped = (
-            self._index.swap(hidden, scratch.folder, child_environment(config)) if swaps else {}
-        )
-        return self._command_line(policy, swapped), scratch
-
-    def _command_line(self, policy: Policy, swapped: dict[Path, Path]) -> list[str]:
         if LINUX:
-            return bubblewrap.command_line(self._program, policy, swapped)
+            swapped = self._index.swap(hidden, scratch.folder, child_environment(config))
+            policy = replace(policy, protected=hold_places(policy.protected, held), swapped=swapped)
+        return self._command_line(policy), scratch
+
+    def _command_line(self, policy: Policy) -> list[str]:
+        if LINUX:
+            return bubblewrap.command_line(self._program, policy)
         return seatbelt.command_line(policy)
 
     async def _launch(
@@ -194,10 +180,3 @@ class Sandbox:
 
 class _NotStarted(Exception):
     """The sandbox could not be built, so the command has had no effect."""
-
-
-def _first_missing(path: Path) -> Path:
-    """The path itself, or the topmost of its parents that does not exist either."""
-    while not os.path.isdir(path.parent) or is_placeholder(path.parent):
-        path = path.parent
-    return path

@@ -68,8 +68,23 @@ def is_placeholder(path: Path) -> bool:
     return False
 
 
+def hold_places(paths: list[Path], held: ExitStack) -> list[Path]:
+    """What to mount over so that these paths can be neither changed nor created."""
+    places = set(map(_first_missing, paths))
+    for place in places:
+        held.enter_context(_placeholder(place))
+    return sorted(filter(os.path.exists, places))
+
+
+def _first_missing(path: Path) -> Path:
+    """The path itself, or the topmost of its parents that does not exist either."""
+    while not os.path.isdir(path.parent) or is_placeholder(path.parent):
+        path = path.parent
+    return path
+
+
 @contextmanager
-def placeholder(path: Path) -> Iterator[None]:
+def _placeholder(path: Path) -> Iterator[None]:
     """Keeps an empty folder at a path that is free, because only what exists can be mounted over.
 
     Removing it would lift the mount in every sandbox that uses it, other servers' too.
