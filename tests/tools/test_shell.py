@@ -124,6 +124,9 @@ async def test_without_a_proven_sandbox_only_listed_commands_run(
     toolbox.configure(allow_commands=["echo"])
 
     assert (await toolbox.run("echo one && echo two")).output == "one\ntwo\n"
+    await toolbox.shell.check("echo one", toolbox.caller())
+    with pytest.raises(Refusal, match=f"nobody to ask.*{cause}"):
+        await toolbox.shell.check("make", toolbox.caller())
     for command, mode in [("echo > made", "workspace-write"), ("echo one", "read-only")]:
         with pytest.raises(Refusal, match=f"nobody to ask.*{cause}") as refusal:
             await toolbox.run(command, mode)

@@ -112,16 +112,23 @@ class Approvals:
         if caller.sandbox == "read-only":
             grant, reason = self._grant(command, READ_ONLY), f"a read-only session; {reason}"
 
-        if len(_visible(command)) > LONGEST_COMMAND:
+        if not caller.may_ask and _fits(command):
+            self._offer(command, grant, caller, reason)
+        self.check(command, caller)
+        if await self._ask(command, grant, caller, reason) == "deny":
+            raise _not_run("the user did not allow it. Do not try another way around that.")
+
+    def check(self, command: str, caller: Caller) -> None:
+        """Refuses a command that cannot be put to the user."""
+        if not _fits(command):
             raise _not_run(
                 "it needs the user's approval, and is too long to show them in full "
                 f"(over {LONGEST_COMMAND} characters). Shorten it, or put its text in a file."
             )
         if not caller.may_ask:
-            self._offer(command, grant, caller, reason)
             raise _not_run(
                 "a child cannot run commands outside the sandbox. Ask your parent to run it, or "
-                "work without it. The user was told, and can add it to `allow_commands`."
+                "work without it. The user can add it to `allow_commands`."
             )
         if not self._user:
             raise _not_run(
@@ -129,12 +136,9 @@ class Approvals:
                 "unless the user adds it to `allow_commands`."
             )
 
-        if await self._ask(command, grant, caller, reason) == "deny":
-            raise _not_run("the user did not allow it. Do not try another way around that.")
-
     def offer(self, command: str, caller: Caller, reason: str) -> None:
         """Shows the user a child's command that the sandbox stopped, with "always" on offer."""
-        if caller.sandbox != "read-only" and len(_visible(command)) <= LONGEST_COMMAND:
+        if caller.sandbox != "read-only" and _fits(command):
             self._offer(command, self._grant(command), caller, reason)
 
     def allows_server(self, definition: str) -> bool:
@@ -145,7 +149,7 @@ class Approvals:
     ) -> Answer | None:
         """None for a child, which does not wait: the user is offered "always" instead."""
         grant = self._grant(definition, SERVER)
-        if len(_visible(shown)) > LONGEST_COMMAND:
+        if not _fits(shown):
             message = f"It is too long to show for approval (over {LONGEST_COMMAND} characters)."
             raise Refusal(Code.LIMIT_EXCEEDED, f"{message} Define it in your own config.")
         if not self._user:
@@ -239,6 +243,10 @@ def _visible(text: str) -> str:
         return character if honest else f"<U+{ord(character):04X}>"
 
     return re.sub(r"[^ -~]|(?<=\])\(", spell, text)
+
+
+def _fits(command: str) -> bool:
+    return len(_visible(command)) <= LONGEST_COMMAND
 
 
 def _not_run(why: str) -> Refusal:

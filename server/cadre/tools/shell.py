@@ -1,8 +1,8 @@
 """Runs commands where their caller may run them, and the `bash` tool."""
 
 import re
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from typing import Annotated
 
 import anyio
@@ -98,6 +98,12 @@ class Shell:
                 self._approvals.offer(command, caller, "it needs the network")
         return Finished(code, text, truncated=bool(output.dropped))
 
+    async def check(self, command: str, caller: Caller) -> None:
+        """Refuses now what `run` would refuse without asking anyone."""
+        if not self._may_leave(command, caller) and (problem := await self._sandbox.problem()):
+            with _explained_by(problem):
+                self._approvals.check(command, caller)
+
     def tool(self, may_ask: bool) -> Tool[Bash]:
         schema = schema_of(Bash)
         if not may_ask:
@@ -128,19 +134,28 @@ class Shell:
         return f"{output}\n[exit code {finished.exit_code}]".lstrip("\n")
 
     async def _must_confine(self, command: str, caller: Caller, escalate: str | None) -> bool:
-        if caller.sandbox == "full-access" or self._approvals.allows(command, caller):
+        if self._may_leave(command, caller):
             return False
         if escalate and escalate.strip():
             await self._approvals.require(command, caller, escalate)
             return False
-        if not (problem := await self.sandbox_problem()):
+        if not (problem := await self._sandbox.problem()):
             return True
 
-        try:
+        with _explained_by(problem):
             await self._approvals.require(command, caller, "no sandbox works here")
-        except Refusal as refusal:
-            raise Refusal(refusal.code, f"{refusal.message} {problem}") from None
         return False
+
+    def _may_leave(self, command: str, caller: Caller) -> bool:
+        return caller.sandbox == "full-access" or self._approvals.allows(command, caller)
+
+
+@contextmanager
+def _explained_by(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Refusal(refusal.code, f"{refusal.message} {problem}") from None
 
 
 def _obstacle(output: str, caller: Caller, network: bool) -> str | None:
