@@ -124,6 +124,7 @@ async def test_files_keep_their_bytes_mode_and_links(desk, machine):
         assert (machine.root / name).stat().st_mode & 0o777 == 0o751
         assert (machine.root / f"{name}.link").is_symlink()
 
+    await ann.read("crlf"), await ann.read("bom")
     await ann.write("crlf", "a\nb\n"), await ann.write("bom", "a\n")
     assert (machine.read("crlf"), machine.read("bom")) == ("a\r\nb\r\n", "\ufeffa\n")
     assert "not UTF-8" in await ann.write("cp1252", "café\n")
