@@ -78,3 +78,14 @@ class Crew:
 
 def codes(results):
     return [result.partition(":")[0] for result in results]
+
+
+async def until_shown(editor, id, **fields):
+    """Waits until `didChange` alone has brought an editor's copy of a task to this state."""
+
+    def shown():
+        tasks = [task for change in editor.seen("cadre/didChange") for task in change["tasks"]]
+        latest = {task["id"]: task for task in tasks}.get(id, {})
+        return all(latest.get(key) == value for key, value in fields.items())
+
+    await editor.until(shown)

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from tests.support.editor import Refused, refusal
 from tests.support.model import Calls, Gate, call
-from tests.teams.crew import mail, update
+from tests.teams.crew import mail, until_shown, update
 
 
 def query(machine, sql):
@@ -126,3 +126,17 @@ async def test_a_second_server_mails_and_changes_tasks_while_the_first_runs(mach
         race = [crew.update(task, "claim") for crew in (team, other) * 4]
         ends = await asyncio.gather(*race, return_exceptions=True)
         assert [end.code for end in ends if isinstance(end, Refused)] == ["STALE_REVISION"] * 7
+
+
+async def test_an_editor_is_told_of_tasks_whose_owner_died_with_another_server(machine, team):
+    await team.hire("ana")
+    other = await machine.editor()
+    team.model.script("now yours", working := Gate())
+    await team.update(await team.create(), "assign", owner="ana")
+    await working.reached()
+    await until_shown(other, "task-1", owner="ana", ownerStopped=False)
+
+    await team.editor.kill()
+    await until_shown(other, "task-1", ownerStopped=True)
+    await other.call("session/resume", sessionId=team.id)
+    await until_shown(other, "task-1", ownerStopped=False, warnings=[])

@@ -4,22 +4,11 @@ import pytest
 
 from tests.support.editor import refusal
 from tests.support.model import Gate, call
-from tests.teams.crew import codes, update
+from tests.teams.crew import codes, until_shown, update
 
 
 async def claims(editor):
     return [(c["label"], c["scopes"]) for c in (await editor.call("claim/list"))["claims"]]
-
-
-async def until_shown(editor, id, **fields):
-    """Waits until `didChange` alone has brought an editor's copy of a task to this state."""
-
-    def shown():
-        tasks = [task for change in editor.seen("cadre/didChange") for task in change["tasks"]]
-        latest = {task["id"]: task for task in tasks}.get(id, {})
-        return all(latest.get(key) == value for key, value in fields.items())
-
-    await editor.until(shown)
 
 
 async def test_every_change_makes_a_revision_and_a_stale_one_is_refused(team, editor, model):
@@ -282,3 +271,19 @@ async def test_a_claim_for_another_member_tells_it(team):
     await team.settle()
 
     assert "now yours" in (await team.heard("ana"))[-1]
+
+
+async def test_a_settled_team_goes_on_on_the_branch_that_the_user_is_on_now(machine, team, model):
+    machine.configure(sandbox="full-access")
+    machine.git("init", "-b", "main")
+    machine.git("commit", "--allow-empty", "-m", "First")
+    model.script("Your task is ready", call("write", file_path="a.txt", content="a"))
+    await team.hire("ana")
+    first = await team.create(verify="true")
+    await team.update(await team.create(blockedBy=[first["id"]]), "assign", owner="ana")
+    machine.git("switch", "-c", "other")
+
+    await team.update(first, "complete")
+    await team.settle()
+
+    assert machine.read("a.txt") == "a"

@@ -50,7 +50,7 @@ class Updates:
         ids = list(stirred.union(keys.get("session", ())))
         sessions = runtime.views.sessions(ids) if ids else []
         runs = runtime.workflows.runs(keys["run"]) if "run" in keys else []
-        tasks, deleted_tasks = runtime.teams.tasks_changed(keys.get("task", []))
+        tasks, deleted_tasks = runtime.teams.tasks_changed(keys.get("task", []), sessions)
         approvals, earlier = runtime.approvals.pending(), self._approvals
         self._approvals = approvals
 

@@ -37,6 +37,14 @@ class TaskTable:
     def has_open_tasks(self, team_id: str) -> bool:
         return bool(self._store.value(f"SELECT 1 FROM tasks WHERE team_id = ? AND {OPEN}", team_id))
 
+    def in_progress_with(self, session_ids: list[str]) -> list[Row]:
+        """The team's id and the task's, for each task that one of these teammates owns."""
+        sql = (
+            "SELECT team_id, id FROM teammates CROSS JOIN tasks USING (team_id) "
+            "WHERE session_id = ? AND owner = name AND status = 'in_progress'"
+        )
+        return [row for id in session_ids for row in self._store.rows(sql, id)]
+
     def next_id(self, team_id: str) -> str:
         count = self._store.value("SELECT count(*) FROM tasks WHERE team_id = ?", team_id)
         return f"task-{count + 1}"

@@ -11,7 +11,7 @@ from cadre.agent.events import StopReason
 from cadre.agent.header import Header
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
-from cadre.agent.views import Views
+from cadre.agent.views import Session, Views
 from cadre.checkout.checkout import Checkout
 from cadre.delegation.activations import Activations
 from cadre.delegation.control import Control
@@ -118,10 +118,17 @@ class Teams:
         """Each replaces the delegation tool of the same name."""
         return self._tools.for_member(header) if header.team else []
 
-    def tasks_changed(self, keys: list[str]) -> tuple[list[Task], list[TaskRef]]:
-        """The tasks that these keys of the feed name, and those of them that are gone."""
+    def tasks_changed(
+        self, keys: list[str], sessions: list[Session]
+    ) -> tuple[list[Task], list[TaskRef]]:
+        """The tasks that have changed, given the feed's keys and sessions, and those that are gone.
+
+        An interrupted owner leaves no word of its tasks on the feed: its server may have died.
+        """
+        interrupted = [s.id for s in sessions if s.team and s.status == "interrupted"]
+        refs = [*(key.split("/") for key in keys), *self._table.in_progress_with(interrupted)]
         graph, tasks, deleted = cache(self._table.graph), [], []
-        for ref in (TaskRef(*key.split("/")) for key in keys):
+        for ref in dict.fromkeys(TaskRef(*ref) for ref in refs):
             if task := graph(ref.team_id).views.get(ref.id):
                 tasks.append(task)
             else:
@@ -152,8 +159,7 @@ class Teams:
     async def spawn(self, params: SpawnTeammate) -> Spawned:
         """Adds a teammate, which starts at once, and gives the lead the team tools."""
         user = self._roster.user(params.team_id)
-        if self._views.session(user.team_id).status == "settled":
-            await self._checkout.adopt_branch(user.team_id)
+        await self._adopt_branch(user.team_id)
         teammate = await self._roster.add(user, params)
         await self._store.flush()
         return Spawned(teammate.id)
@@ -174,6 +180,13 @@ class Teams:
 
     async def update_task(self, params: UpdateTask) -> Task:
         """Changes a task with the lead's authority. Completing it runs its `verify` first."""
-        task = await self._tasks.update(self._roster.user(params.team_id), params)
+        user = self._roster.user(params.team_id)
+        await self._adopt_branch(user.team_id)
+        task = await self._tasks.update(user, params)
         await self._store.flush()
         return task
+
+    async def _adopt_branch(self, team_id: str) -> None:
+        """What the user has a settled team do is meant for the branch that they are on now."""
+        if self._views.session(team_id).status == "settled":
+            await self._checkout.adopt_branch(team_id)
