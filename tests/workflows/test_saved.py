@@ -3,7 +3,7 @@
 import pytest
 from lsprotocol import types
 
-from tests.support.model import Gate, call
+from tests.support.model import Fail, Gate, call
 from tests.workflows.runs import (
     agents_of,
     asked,
@@ -123,6 +123,10 @@ async def test_review_reads_each_changed_file_and_merges_the_findings(machine, m
     expected = {"report": "One fault.", "findings": findings, "unreviewed": []}
     assert (await result(editor, id))["value"] == expected
     assert [agent["sandbox"] for agent in await agents_of(editor, id)] == ["read-only"] * 3
+
+    model.script("changes to same.py", Fail(400, "Bad request."))
+    failed = await result(editor, await start_saved(editor, "review", files=["same.py"]))
+    assert "not reviewed, because their agents failed: same.py" in failed["value"]["report"]
 
 
 @pytest.mark.sandbox

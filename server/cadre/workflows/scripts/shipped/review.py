@@ -69,5 +69,8 @@ if findings:
         agent="reviewer",
     )
     report = merged or listing
+if unreviewed:
+    gap = f"These files were not reviewed, because their agents failed: {', '.join(unreviewed)}."
+    report = f"{gap}\n\n{report}" if findings else f"{gap} Nothing was found in any other."
 
 return {"report": report, "findings": findings, "unreviewed": unreviewed}
