@@ -90,7 +90,7 @@ export interface Requests {
   /** Lists the runs of one session, or of the workspace. */
   "workflow/list": { params: ListRuns; result: RunList };
   /** Cancels a run, and removes it with its journal and its agents' sessions. */
-  "workflow/delete": { params: RunRef; result: null };
+  "workflow/delete": { params: DeleteRun; result: null };
   /** Lists the workflows in `.agents/workflows/`, and those that come with Cadre. */
   "workflow/listSaved": { params: ListSaved; result: SavedList };
   /** Looks for a syntax error in a script, without running it. */
@@ -347,6 +347,12 @@ export interface Delegation {
   budget?: Budget;
   /** Its changes then wait for `changes/apply`. */
   isolation?: "worktree";
+}
+
+export interface DeleteRun {
+  runId: string;
+  /** Delete it even with changes that wait in a worktree. */
+  discard?: boolean;
 }
 
 export interface DeleteSession {

@@ -14,7 +14,7 @@ from cadre.runtime.runtime import Runtime
 from cadre.runtime.transcript import render
 from cadre.wire.codec import camel
 from cadre.wire.text import one_line
-from cadre.workflows.protocol import Run, RunRef
+from cadre.workflows.protocol import DeleteRun, Run, RunRef
 
 
 @command
@@ -49,7 +49,7 @@ async def delete(runtime: Runtime, id: str, discard: bool, as_json: bool) -> boo
         if work.parent_id and await has_own_root(runtime, work):
             await runtime.control.delete(DeleteSession(work.parent_id, discard))
         elif isinstance(work, Run):
-            await runtime.workflows.delete(RunRef(work.id))
+            await runtime.workflows.delete(DeleteRun(work.id, discard))
         else:
             await runtime.control.delete(DeleteSession(work.id, discard))
         show_json({}) if as_json else show(f"Deleted {work.id}: {title(work)}")

@@ -52,6 +52,11 @@ class RunRef(Struct, frozen=True):
     run_id: str
 
 
+class DeleteRun(Struct, frozen=True):
+    run_id: str
+    discard: Annotated[bool, "Delete it even with changes that wait in a worktree."] = False
+
+
 class ResumeRun(Struct, frozen=True):
     run_id: str
     script: Annotated[Source | None, "A mended script. Calls that it keeps are not redone."] = None

@@ -128,13 +128,13 @@ class Runner:
         await self._live.wait(id)
         await self._wait_for(self._children(id, unfinished=True))
 
-    async def delete(self, id: str) -> None:
+    async def delete(self, id: str, discard: bool) -> None:
         worktrees = self._parts.checkout.worktrees
         while True:
             self._holds.require_owner(self._runs.record(id).parent.path)
             await self.cancel(id)
             for child in self._children(id):
-                await worktrees.give_up(child.path, discard=False)
+                await worktrees.give_up(child.path, discard)
             async with self._store.transaction():
                 children = self._children(id)
                 busy = [

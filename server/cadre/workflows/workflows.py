@@ -24,6 +24,7 @@ from cadre.workflows.parts import Parts
 from cadre.workflows.plans import check_script, check_total, plan_ralph, plan_workflow
 from cadre.workflows.protocol import (
     CheckScript,
+    DeleteRun,
     ListRuns,
     ListSaved,
     ResumeRun,
@@ -146,9 +147,9 @@ class Workflows:
         parent_id = params.parent_id and self._services.sessions.header(params.parent_id).id
         return RunList(tuple(self._runs.views(self._runs.newest(parent_id))))
 
-    async def delete(self, params: RunRef) -> None:
+    async def delete(self, params: DeleteRun) -> None:
         """Cancels a run, and removes it with its journal and its agents' sessions."""
-        await self._runner.delete(params.run_id)
+        await self._runner.delete(params.run_id, params.discard)
 
     async def list_saved(self, _: ListSaved) -> SavedList:
         """Lists the workflows in `.agents/workflows/`, and those that come with Cadre."""
