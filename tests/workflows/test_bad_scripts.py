@@ -24,6 +24,8 @@ FAILING = {
     "for name in 'ab': agent(name)": "never awaited",
     "parallel([agent('a'), agent('b')]); return 'done'": "never awaited",
     "pipeline(['a'], agent); return 'done'": "never awaited",
+    "later = pipeline(['a'], agent)": "never awaited",
+    "async def ask(name): await agent(name)\nlater = parallel([ask('a')]); 1": "never awaited",
     "async def work(): pass\nwork(); return 'done'": "never awaited",
     "calls = [agent(name) for name in 'ab']": "ended before this agent() call",
     "first = agent('a')\nawait agent(f'Merge {first}')": "not awaited",

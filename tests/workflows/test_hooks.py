@@ -1,3 +1,4 @@
+import asyncio
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,11 @@ async def test_a_script_directs_agents_and_its_progress_is_shown(model, editor):
         lambda: any(run in c.get("runs", ()) for c in editor.seen("cadre/didChange"))
     )
     assert processes(editor) == []
+
+
+async def test_the_first_runs_of_a_server_can_start_at_the_same_moment(editor):
+    ends = await asyncio.gather(*(finish(editor, "args", args=n) for n in range(8)))
+    assert [end["value"] for end in ends] == list(range(8))
 
 
 async def test_a_pipeline_has_no_barrier_and_a_stage_may_take_the_item_and_index(model, editor):
@@ -197,6 +203,9 @@ async def test_scripts_work_as_a_python_programmer_would_write_them(editor):
         def optional(value, item=None, index=None):
             return [value, item, index]
         staged = await pipeline(["x"], lambda *all: all, optional, lambda v, own=7: [*v, own])
+        shared = agent("b")
+        later = parallel([shared, shared])
+        assert [await parallel([]), await later, await later] == [[], *[["re: b"] * 2] * 2]
         return [_result, staged]
     """
     id = await start(editor, script)
@@ -244,7 +253,12 @@ async def test_a_run_is_not_deleted_while_an_agents_changes_are_unapplied(machin
     await editor.call("changes/apply", sessionId=writer["id"])
     await editor.call("workflow/delete", runId=id)
 
-    assert machine.read("a.txt") == "a" and leftovers(machine) == []
+    model.script("WRITE", call("write", file_path="b.txt", content="b"))
+    await result(editor, id := await start(editor, 'await agent("WRITE", agent="apart")'))
+    await editor.call("workflow/delete", runId=id, discard=True)
+
+    assert machine.read("a.txt") == "a" and not (machine.root / "b.txt").exists()
+    assert leftovers(machine) == []
 
 
 async def test_the_script_in_the_docs_works(machine, model, editor):

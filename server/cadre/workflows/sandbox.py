@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import sys
+import sysconfig
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -46,8 +47,11 @@ ANSWERED_AT_ONCE = ("phase", "log", "progress")
 
 TOO_SLOW = f"TimeoutError: over {MOST_SECONDS} s of computing between hooks. Is a loop endless?"
 TOO_BIG = f"MemoryError: it needs over {MOST_MEGABYTES} MB of memory."
+NEVER_AWAITED = "The script ended, and had never awaited this call. Await it."
 NO_ACCESS = "A script has no files, network or environment of its own: use read, glob and run."
 FEW_MODULES = "A script has only a few modules, such as json, re, math, collections and itertools."
+
+sysconfig.get_config_vars()  # Monty needs these. Before Python 3.12, two threads race to load them.
 
 
 class Sandbox:
@@ -122,6 +126,8 @@ class Sandbox:
         while len(step.calls) < MOST_CALLS_IN_A_STEP and size < LONGEST_VALUE:
             match snapshot:
                 case MontyComplete():
+                    if lines := self._session.feed_run(f"{PRIVATE}_unawaited"):
+                        raise ScriptError(self._script, NEVER_AWAITED, lines[0])
                     step.ending = self._bounded(snapshot.output or "null", None)
                     break
                 case FutureSnapshot():

@@ -15,6 +15,8 @@ _MOST_ITEMS = 4096
 _DEEPEST = 100
 _place = {"line": 0}
 _visits = {}
+_unawaited = []
+"""The line of each `parallel` and `pipeline` that has yet to be awaited."""
 
 args = _json.loads(_arguments)
 
@@ -165,14 +167,28 @@ def parallel(*values, **options):
     for call in calls:
         if not _awaitable(call):
             _fail(f"parallel() takes calls that are not awaited yet, and got a {_kind(call)}.")
-    return _asyncio.gather(*calls)
+    return _gather(calls)
 
 
 def pipeline(items=None, *stages, **options):
     if options or not stages or [stage for stage in stages if not _is_function(stage)]:
         _fail("pipeline() takes a list, and then one function for each stage.")
     numbered = _enumerate(_items(items, "pipeline"))
-    return _asyncio.gather(*[_flow(item, index, stages) for index, item in numbered])
+    return _gather([_flow(item, index, stages) for index, item in numbered])
+
+
+def _gather(calls):
+    """Its first call starts only once it is awaited, and so can tell."""
+
+    async def first(line):
+        _unawaited.remove(line)
+        return await calls[0]
+
+    if not calls:
+        return _asyncio.gather()
+    _unawaited.append(_place["line"])
+    watched = first(_place["line"])
+    return _asyncio.gather(*[watched if call is calls[0] else call for call in calls])
 
 
 def _is_function(value):
