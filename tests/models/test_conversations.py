@@ -7,7 +7,7 @@ from functools import cache
 import anyio
 import pytest
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
-from attrs import evolve
+from msgspec.structs import replace
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from pydantic import TypeAdapter
@@ -47,7 +47,7 @@ def assert_official(request):
 
 
 def answered(reply):
-    stored = evolve(reply, native=json.loads(json.dumps(reply.native)))
+    stored = replace(reply, native=json.loads(json.dumps(reply.native)))
     return [stored, *(Result(call.id, f"text of {call.id}") for call in reply.calls)]
 
 
@@ -122,7 +122,7 @@ async def test_reasoning_is_left_out_once_the_route_or_the_prefix_changes(api, m
     reply, *results = answered(await (await start(api)).ask(heard))
 
     await (await start(api, Said("GO"), reply, *results, name="local/other")).ask(heard)
-    await (await start(api, Said("Summary."), evolve(reply, native=None), *results)).ask(heard)
+    await (await start(api, Said("Summary."), replace(reply, native=None), *results)).ask(heard)
     assert [b"Two files" in request.raw for request in model.requests[1:]] == [False, False]
 
 
@@ -186,6 +186,7 @@ async def test_each_chat_provider_gets_what_it_insists_on(model, start, heard, m
     assert (await body("ollama/m")).keys() - plain == {"max_tokens"}
     assert (await body("openai/m")).keys() - plain == {"max_completion_tokens", "prompt_cache_key"}
     assert "cache_control" in await body("openrouter/anthropic/m")
+    assert "cache_control" in await body("openrouter/~anthropic/m-latest")
     assert (await body("deepseek/m"))["messages"][2]["reasoning_content"] == ""
     assert "extra_content" in (await body("gemini/m"))["messages"][2]["tool_calls"][0]
 

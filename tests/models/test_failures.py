@@ -173,6 +173,14 @@ async def test_a_stalled_stream_times_out(model, start, heard, waits):
     assert "idle_timeout" in str(error) and len(waits) == 2
 
 
+async def test_a_server_that_never_reads_the_request_times_out(start, heard, waits, monkeypatch):
+    monkeypatch.setattr(transport, "CONNECT_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        table = {"base_url": f"http://127.0.0.1:{deaf.getsockname()[1]}", "idle_timeout": 0.1}
+        conversation = await start("chat", Said("x" * 20_000_000), endpoint=table)
+        assert "went silent" in str(await error_of(conversation, heard))
+
+
 async def test_cancelling_hangs_up_and_reports_what_was_spent(api, model, start, heard):
     model.script("GO", Gate("A long answer."))
     conversation = await start(api)

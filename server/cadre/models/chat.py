@@ -125,7 +125,7 @@ class ChatBody(Body):
     def options(self) -> dict[str, Json]:
         setup, server, model = self.setup, self.setup.route.server, self.setup.route.model
         openai = "openai" in server.run_by or server.host.endswith(".openai.azure.com")
-        claude = "openrouter" in server.run_by and model.startswith("anthropic/")
+        claude = "openrouter" in server.run_by and "anthropic/" in model
         functions = [
             {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
             for tool in setup.tools

@@ -19,9 +19,9 @@ from cadre.wire.fields import Json
 MOST_CHARACTERS = 4_000_000
 BYTES_A_TOKEN = 4
 
-# Servers have words of their own for why a reply ended, and one more for each that ended well.
+# Each server has its own words for why a reply ended. Any that is not here means that it is whole.
 FAILED = re.compile("error|abort|fail|malformed|insufficient", re.IGNORECASE)
-CUT_SHORT = re.compile("length|max_tokens|context_window", re.IGNORECASE)
+CUT_SHORT = re.compile("length|max_.*tokens|context_window", re.IGNORECASE)
 REFUSED = re.compile("refusal|filter|safety|sensitive|recitation|prohibited", re.IGNORECASE)
 
 Kind: TypeAlias = Literal["text", "call", "kept"]
