@@ -55,6 +55,9 @@ class Config(Struct, frozen=True):
     def __post_init__(self) -> None:
         for name in self.providers.keys() & {"spawn", "fork"}:
             raise ValueError(f"has `providers.{name}`, which is Cadre's own. Choose another name.")
+        for name in self.endpoints:
+            if "/" in name:
+                raise ValueError(f"has the endpoint `{name}`. Choose a name without `/`.")
         for entry in self.mcp_read_only:
             if "/" not in entry:
                 raise ValueError(

@@ -28,7 +28,7 @@ class Settings:
 
     def __init__(self, overrides: Json = None) -> None:
         self.file = config_file()
-        self._overrides = {} if overrides is None else overrides
+        self._overrides = overrides
         self._loaded: tuple[object, Config] | None = None
 
     def current(self) -> Config:
@@ -92,8 +92,8 @@ def _parse(keys: Json, source: str) -> Config:
 
 
 def _merge(base: Json, overrides: Json) -> Json:
-    if overrides in (None, []):  # Lua editors send an empty table as a list.
-        return base
-    if isinstance(base, dict) and isinstance(overrides, dict):
-        return base | {key: _merge(base.get(key), value) for key, value in overrides.items()}
-    return overrides
+    if isinstance(overrides, dict):
+        table = base if isinstance(base, dict) else {}
+        return table | {key: _merge(table.get(key), value) for key, value in overrides.items()}
+    empty_table = overrides == [] and not isinstance(base, list)  # As Lua editors send one.
+    return base if overrides is None or empty_table else overrides
