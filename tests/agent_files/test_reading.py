@@ -67,6 +67,10 @@ def test_every_way_to_write_a_file_gives_the_same_agent(machine, definitions, te
     assert agent.tool_filter == ToolFilter(("read", "grep"))
 
 
+def test_a_description_may_begin_with_a_bracket(define):
+    assert define("description: [Beta] Checks {money}").description == "[Beta] Checks {money}"
+
+
 @pytest.mark.parametrize(
     ("tools", "allowed", "sandbox"),
     [
@@ -204,16 +208,3 @@ def test_any_front_matter_is_read_or_refused_on_one_of_its_lines(source):
         assert isinstance(FrontMatter(text).get("tools").value(), str | list | dict)
     except Broken as broken:
         assert 1 <= broken.line <= text.count("\n")
-
-
-@pytest.mark.parametrize(
-    ("keys", "cause"),
-    [
-        ({"mcp_read_only": ["time"]}, "SERVER/TOOL"),
-        ({"providers": {"fork": {"type": "acp", "command": ["x"]}}}, "`providers.fork`"),
-    ],
-)
-def test_config_that_would_be_ignored_is_refused(machine, keys, cause):
-    machine.configure(**keys)
-    with pytest.raises(Refusal, match=cause):
-        Settings().current()

@@ -55,6 +55,13 @@ async def test_skills_are_listed_for_new_sessions_and_read_on_demand(machine, mo
     assert model.requests[-1].system == plain
 
 
+async def test_an_empty_agents_md_does_not_hide_claude_md(machine, model, editor):
+    machine.write("AGENTS.md", "\n")
+    machine.write("CLAUDE.md", "Use tabs.")
+    await editor.ask("Hello")
+    assert model.requests[0].system.endswith("from CLAUDE.md:\n\nUse tabs.")
+
+
 async def test_a_broken_file_is_marked_on_its_line_and_hides_no_other(machine):
     machine.write(".claude/agents/auditor.md", AUDITOR)
     agent = machine.write(".github/agents/b.agent.md", "---\nname: b\ntools: ['read'\n---\n")

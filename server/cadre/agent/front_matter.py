@@ -44,7 +44,7 @@ class Field(Struct, frozen=True):
 
     def prose(self) -> str:
         """Here `#` starts no comment, and `\\n` is how Claude Code writes a line end."""
-        text = self.text() if self.source.lstrip().startswith(tuple("\"'|>[{")) else self.source
+        text = self.text() if self.source.lstrip().startswith(tuple("\"'|>")) else self.source
         return " ".join(text.replace("\\n", " ").split())
 
     def _as_yaml(self) -> Json:

@@ -68,7 +68,7 @@ def whereabouts(child: Header) -> str | None:
 
 def _project_instructions(access: Access) -> str | None:
     for name in INSTRUCTION_FILES:
-        if (instructions := _read(access, name)) is not None:
+        if instructions := _read(access, name):
             return f"The project's instructions, from {name}:\n\n{instructions}"
     return None
 
