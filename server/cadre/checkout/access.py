@@ -69,7 +69,8 @@ class Access:
         named = self.root / (os.path.expanduser(given) if given[:2] in ("~", "~/") else given)
         path = real(named)
         in_origin = self.origin and path.is_relative_to(self.origin.root)
-        if (in_origin or not anywhere) and not path.is_relative_to(self.root):
+        inside = self._inside([path])
+        if (in_origin or not anywhere) and not (inside or path == self.root):
             raise Refusal(
                 Code.UNAUTHORIZED,
                 f"{given} leads outside the workspace. Use a path inside {self.root}.",
@@ -79,7 +80,9 @@ class Access:
             raise Refusal(Code.UNAUTHORIZED, f"{given} is Cadre's database. Leave it alone.")
 
         # A link is judged by its own name and by its target's.
-        for relative in self._inside({path, real(named.parent) / named.name}):
+        if path != named:
+            inside += self._inside([real(named.parent) / named.name])
+        for relative in inside:
             if self.is_secret(relative):
                 raise Refusal(
                     Code.UNAUTHORIZED,
@@ -95,9 +98,12 @@ class Access:
         return path
 
     def is_secret(self, relative: str) -> bool:
+        return not self.without_secrets([relative])
+
+    def without_secrets(self, names: Iterable[str]) -> list[str]:
         # Letter case is ignored, as most file systems on macOS and Windows ignore it.
-        spec = _spec(self._settings.current().secret_files)
-        return spec.match_file(relative.lower()) or _within(relative, self._private_inside)
+        spec, private = _spec(self._settings.current().secret_files), self._private_inside
+        return [n for n in names if not (spec.match_file(n.lower()) or _within(n, private))]
 
     def is_protected(self, relative: str) -> bool:
         # Windows drops a name's trailing dots and spaces, and reads what follows `:` as a stream.
@@ -140,8 +146,10 @@ class Access:
         return self._inside(map(real, self.private_paths()))
 
     def _inside(self, paths: Iterable[Path]) -> tuple[str, ...]:
-        below = (path for path in paths if path != self.root and path.is_relative_to(self.root))
-        return tuple(path.relative_to(self.root).as_posix() for path in below)
+        """Those of these real paths that are below the root, relative to it."""
+        prefix = os.path.join(self.root, "")
+        below = (name for name in map(str, paths) if name.startswith(prefix) and name != prefix)
+        return tuple(name.removeprefix(prefix).replace(os.sep, "/") for name in below)
 
 
 class GitLayout:

@@ -119,8 +119,13 @@ def load(path: Path, found: os.stat_result | None, limit: int = LARGEST_FILE) ->
         return None
     if found.st_size > limit:
         return Version(f"{LARGE}{found.st_size} {found.st_mtime_ns}", found.st_mode)
+    return Version.of(read(path), found.st_mode)
+
+
+def read(path: Path | str) -> bytes:
+    """Neither follows a link nor waits for a pipe, should one have taken the file's place."""
     with open(path, "rb", 0, opener=lambda name, flags: os.open(name, flags | _CAREFULLY)) as file:
-        return Version.of(file.read(), found.st_mode)
+        return file.read()
 
 
 @contextmanager

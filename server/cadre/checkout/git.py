@@ -170,9 +170,11 @@ def is_same(known: Version | None, found: Version | None) -> bool:
     """Compares versions, of which the first may be one of git's."""
     if not (known and found and known.digest.startswith(BLOB) and found.content is not None):
         return known == found
-    blob = known.digest.removeprefix(BLOB)
-    algorithm = "sha1" if len(blob) == 40 else "sha256"
-    return known.mode == found.mode and blob_id(found.content, algorithm) == blob
+    return known.mode == found.mode and is_blob(found.content, known.digest.removeprefix(BLOB))
+
+
+def is_blob(content: bytes, blob: str) -> bool:
+    return blob_id(content, "sha1" if len(blob) == 40 else "sha256") == blob
 
 
 def blob_id(content: bytes, algorithm: str = "sha1") -> str:

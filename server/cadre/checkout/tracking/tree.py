@@ -1,7 +1,6 @@
 """Finds the files that differ from the baseline, without entering ignored folders."""
 
 import os
-import posixpath
 import stat
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
@@ -73,9 +72,7 @@ class Tree:
                     continue
                 if (disk.stamp(found) != known[file]) if file in known else disk.is_file(found):
                     changed[file] = found
-        visible = {
-            file: found for file, found in changed.items() if not self._access.is_secret(file)
-        }
+        visible = {file: changed[file] for file in self._access.without_secrets(changed)}
         return Survey(visible, folders, ignored)
 
     def _note_tracked(self) -> None:
@@ -83,7 +80,7 @@ class Tree:
         if self._tracked_at != (moved := self._git.head_moved()):
             self._tracked_at, self._tracked = moved, {}
             for file in self._git.tracked():
-                self._tracked.setdefault(posixpath.dirname(file), set()).add(file)
+                self._tracked.setdefault(file.rpartition("/")[0], set()).add(file)
 
     def _refresh(
         self, wanted: Callable[[str], bool] | None, dirty: Collection[str] | None
@@ -114,7 +111,7 @@ class Tree:
         listings = {folder: new}
         for name in self._walk(folder, deep):
             with suppress(OSError, KeyError):
-                parent = listings[posixpath.dirname(name)]
+                parent = listings[name.rpartition("/")[0]]
                 if not stat.S_ISDIR(os.lstat(self._prefix + name).st_mode):
                     parent.files.add(name)
                     continue
@@ -130,12 +127,13 @@ class Tree:
         return set(listings)
 
     def _passed_over(self, folder: str, listing: _Listing) -> set[str]:
+        prefix = f"{folder}/" if folder else ""
         try:
-            names = {posixpath.join(folder, name) for name in os.listdir(self._prefix + folder)}
+            names = {prefix + name for name in os.listdir(self._prefix + folder)}
         except OSError:
             return set()
         others = names.difference(listing.files, listing.folders)
-        return {name for name in others if not self._access.is_secret(name)}
+        return set(self._access.without_secrets(others)) if others else others
 
     def _forget(self, folder: str) -> None:
         if listing := self._listings.pop(folder, None):

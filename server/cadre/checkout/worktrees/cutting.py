@@ -6,6 +6,7 @@ Files are copied, not checked out: so uncommitted work comes along, byte for byt
 import os
 import posixpath
 import shutil
+import stat
 import threading
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -17,7 +18,7 @@ from anyio.from_thread import check_cancelled
 from cadre.checkout import disk
 from cadre.checkout.access import Access
 from cadre.checkout.disk import Version
-from cadre.checkout.git import Git
+from cadre.checkout.git import Git, is_blob
 from cadre.checkout.tracking.tree import Tree
 from cadre.errors import Code, Refusal
 
@@ -38,8 +39,11 @@ def require_commit(access: Access) -> None:
     raise Refusal(Code.INVALID_STATE, message)
 
 
-def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> None:
-    """`copy` is the workspace's counterpart in the worktree."""
+def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> dict[str, str]:
+    """`copy` is the workspace's counterpart in the worktree.
+
+    Gives the blob of each file that is as it was committed, by the stamp of its copy.
+    """
     top, folder = origin.git().top, copy.worktree
     assert top and folder
     whole = origin.at(top)
@@ -48,7 +52,9 @@ def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> None:
         git.change("worktree", "add", "--detach", "--no-checkout", str(folder), "HEAD")
     copy.root.mkdir(parents=True, exist_ok=True)
 
-    _copy(Tree(origin, Git(origin)).survey({}).changed, origin.root, copy.root)
+    blobs = Git(origin).blobs(f"worktrees/{folder.name}/HEAD")
+    files = Tree(origin, Git(origin)).survey({}).changed
+    committed = _copy(files, origin.root, copy.root, blobs)
     for file, version in unsaved.items():
         with disk.staging(copy.root / file, version) as (prepare, commit):
             prepare()
@@ -56,21 +62,24 @@ def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> None:
 
     inside = origin.root.relative_to(top).as_posix() + "/" if origin.root != top else ""
 
-    def is_around(file: str) -> bool:
-        return not file.startswith(inside)
-
-    def is_secret(file: str) -> bool:
-        return (whole if is_around(file) else origin).is_secret(file.removeprefix(inside))
+    def visible(files: list[str]) -> tuple[list[str], list[str]]:
+        """Those around the workspace and those in it, each by its own `secret_files`."""
+        around = whole.without_secrets(file for file in files if not file.startswith(inside))
+        own = (file.removeprefix(inside) for file in files if file.startswith(inside))
+        return around, [inside + file for file in origin.without_secrets(own)]
 
     # Around a workspace that is a subfolder there may be a whole home folder: only what is tracked.
-    _copy((file for file in git.tracked() if is_around(file) and not is_secret(file)), top, folder)
+    if inside:
+        _copy(visible(git.tracked())[0], top, folder, {})
 
     # Nobody has worked in it yet. This is the last time that Cadre runs git there.
     there = Git(origin.at(folder))
     there.change("read-tree", "HEAD")
-    left_out = list(filter(is_secret, there.tracked()))
+    tracked = there.tracked()
+    left_out = sorted(set(tracked).difference(*visible(tracked)))
     there.change("update-index", "--skip-worktree", "-z", "--stdin", given=left_out)
     there.change("update-index", "-q", "--ignore-submodules", "--refresh")
+    return committed
 
 
 def remove(origin: Access, folder: Path) -> None:
@@ -83,7 +92,10 @@ def remove(origin: Access, folder: Path) -> None:
         shutil.rmtree(folder)
 
 
-def _copy(files: Iterable[str], source: Path, target: Path) -> None:
+def _copy(
+    files: Iterable[str], source: Path, target: Path, blobs: Mapping[str, str]
+) -> dict[str, str]:
+    committed = {}
     for folder, names in groupby(files, posixpath.dirname):
         check_cancelled()
         if not (disk.is_real(source / folder) and os.path.isdir(source / folder)):
@@ -91,8 +103,25 @@ def _copy(files: Iterable[str], source: Path, target: Path) -> None:
         (target / folder).mkdir(parents=True, exist_ok=True)
         for file in names:
             with suppress(FileNotFoundError, PermissionError):
-                if disk.is_file(disk.status(old := f"{source}/{file}")):
-                    shutil.copy2(old, f"{target}/{file}", follow_symlinks=False)
+                content = _copy_file(f"{source}/{file}", new := f"{target}/{file}")
+                if content is not None and file in blobs and is_blob(content, blobs[file]):
+                    committed[disk.stamp(disk.status(new))] = blobs[file]
+    return committed
+
+
+def _copy_file(old: str, new: str) -> bytes | None:
+    """Gives the content of a plain file. For small ones `copy2` takes twice as long."""
+    found = os.lstat(old)
+    if not stat.S_ISREG(found.st_mode) or found.st_size > disk.LARGEST_FILE:
+        if disk.is_file(found):
+            shutil.copy2(old, new, follow_symlinks=False)
+        return None
+    content = disk.read(old)
+    with open(new, "xb") as file:
+        file.write(content)
+    os.chmod(new, found.st_mode)
+    os.utime(new, ns=(found.st_atime_ns, found.st_mtime_ns))
+    return content
 
 
 def _open_up(folder: Path) -> None:

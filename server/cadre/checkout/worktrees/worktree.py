@@ -3,12 +3,11 @@
 It is ready once it has a base. Until then nobody has worked in it, so it can always be removed.
 """
 
-import posixpath
 import sqlite3
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
-from functools import cache
+from os import stat_result
 from pathlib import Path
 
 import anyio
@@ -69,9 +68,9 @@ class Worktree:
         await self.remove()
         try:
             await run_sync(cutting.require_commit, self._origin)
-            await run_sync(cutting.cut, self._origin, self.access, unsaved)
+            committed = await run_sync(cutting.cut, self._origin, self.access, unsaved)
             await set_up()
-            await run_sync(self.base.create, branch, self._records())
+            await run_sync(self.base.create, branch, self._records(committed))
         except BaseException:
             await self.remove()
             raise
@@ -99,32 +98,24 @@ class Worktree:
 
     def _compare(self) -> dict[str, Step]:
         steps: dict[str, Step] = {}
-        for file, before in self.base.versions(self._survey(self.base.stamps())):
+        for file, before in self.base.versions(sorted(self._survey(self.base.stamps()))):
             if not is_same(before, after := self.load(file)):
                 steps[file] = (before, after)
         fill = loaded_from_git(self._git, [before for before, _ in steps.values()])
         return {file: (fill(before), after) for file, (before, after) in steps.items()}
 
-    def _survey(self, stamps: Mapping[str, Mapping[str, str]]) -> list[str]:
+    def _survey(self, stamps: Mapping[str, Mapping[str, str]]) -> dict[str, stat_result | None]:
         with self._looking:
-            return sorted(self._tree.survey(stamps).changed)
+            return self._tree.survey(stamps).changed
 
-    def _records(self) -> Iterator[Record]:
+    def _records(self, committed: Mapping[str, str]) -> Iterator[Record]:
         """Committed content is left with git: the worktree's HEAD keeps it from being pruned."""
-        committed = self._git.blobs(f"worktrees/{self.folder.name}/HEAD")
-        root = self.access.root
-        is_real = cache(lambda folder: disk.is_real(root / folder))
-        for file in self._survey({}):
+        for file, found in self._survey({}).items():
             check_cancelled()
-            path = root / file
-            found = disk.status(path) if is_real(posixpath.dirname(file)) else None
-            if found and (version := disk.load(path, found)):
-                in_git = Version(BLOB + committed.get(file, ""), version.mode)
-                yield (
-                    file,
-                    disk.settled_stamp(found),
-                    in_git if is_same(in_git, version) else version,
-                )
+            if found and (blob := committed.get(disk.stamp(found))):
+                yield file, disk.settled_stamp(found), Version(BLOB + blob, found.st_mode)
+            elif found and (version := self.load(file)):
+                yield file, disk.settled_stamp(found), version
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
