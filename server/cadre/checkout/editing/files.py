@@ -117,8 +117,8 @@ class Files:
 
     async def _apply(self, file: str, writer: Writer, revise: Revise, seen: str | None) -> Change:
         def note(change: Change) -> None:
-            # An edit does not show its writer what others have changed since it read the file.
-            if seen is None or seen == _fingerprint(change.before):
+            # An edit does not show its writer the parts of the file that it has not read.
+            if seen == _fingerprint(change.before):
                 self._note(writer, file, _fingerprint(change.after))
 
         return await self._backend.write(file, writer, revise, note)
