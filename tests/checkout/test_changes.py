@@ -52,8 +52,10 @@ async def test_a_revert_keeps_everyone_elses_edits_and_can_be_undone(desk, machi
     await ann.changes("undoRevert")
     assert snapshot(machine.root) == everything
     assert await ann.changed() == ["a.py", "new/deep/b.py"]
+    assert "The user brought back your changes to a.py and new/deep/b.py" in await ann.told()
     assert (await refusal(ann.changes("undoRevert"))).code == "NOT_FOUND"
-    assert (await refusal(ann.changes("revert", paths=["typo.py"]))).code == "NOT_FOUND"
+    for wrong in ("typo.py", "../a.py", "/a\0b/c", "/" + "x" * 5000 + "/c"):
+        assert (await refusal(ann.changes("revert", paths=[wrong]))).code == "NOT_FOUND"
     assert (await refusal(desk.editor.call("changes/list", sessionId="none"))).code == "NOT_FOUND"
 
 

@@ -66,7 +66,12 @@ async def test_a_claimed_file_says_who_works_there_until_they_finish(desk):
         lenses = await desk.editor.client.text_document_code_lens_async(params)
         assert [lens.command.title for lens in lenses] == titles
 
+    await desk.choose("a.py", 0, "Dismiss this claimed-file")
+    await desk.cleared("claimed-file")
     await ann.finish()
+    bob = await desk.agent("bob", "a.py")
+    await desk.shown("claimed-file", "a.py")
+    await bob.finish()
     await desk.cleared("claimed-file")
 
 

@@ -95,6 +95,11 @@ async def test_it_is_refused_with_the_fix_where_it_cannot_be_had(machine, editor
     assert "this repository has none" in str(await refused())
 
     Desk(machine, editor).commit({"a.py": ""})
+    settings = machine.read(".git/config")
+    machine.write(".git/config", "[broken")
+    assert "bad config" in str(await refused())
+    machine.write(".git/config", settings)
+
     machine.configure(providers={"other": {"type": "acp", "command": ["true"]}})
     assert (await refused(provider="other")).code == "UNSUPPORTED_CAPABILITY"
     assert leftovers(machine) == []

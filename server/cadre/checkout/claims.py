@@ -1,9 +1,8 @@
 """Who means to write where. Claims warn: they never lock a file or grant a write."""
 
 import json
-import os
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec import Struct
@@ -48,12 +47,14 @@ class Claims:
         self._root = root
         self._store = store
         self._holds = holds
+        self._ignore_case: bool | None = None
 
-    @cached_property
+    @property
     def ignore_case(self) -> bool:
-        """Whether this file system does, for the functions in `scopes`."""
-        twin = self._root.with_name(self._root.name.swapcase()) if self._root.name else self._root
-        return twin.name != self._root.name and twin.exists() and os.path.samefile(twin, self._root)
+        """Whether the file system does. The database tells, and no claim is older than that."""
+        if self._ignore_case is None and self._store.exists:
+            self._ignore_case = self._store.file.with_name(self._store.file.name.upper()).exists()
+        return bool(self._ignore_case)
 
     def parse(self, scopes: Sequence[str]) -> tuple[str, ...]:
         return normalise(scopes, self._root)

@@ -118,8 +118,8 @@ class Git:
             at += sizes[name] + 1
         return contents
 
-    def change(self, *arguments: str, given: Sequence[str] = ()) -> None:
-        """The one method that writes. Names are given to git as `-z` has them."""
+    def require(self, *arguments: str, given: Sequence[str] = ()) -> None:
+        """Runs a command that must succeed. Names are given to git as `-z` has them."""
         try:
             self._call(arguments, "".join(f"{name}\0" for name in given), None)
         except subprocess.CalledProcessError as error:

@@ -139,6 +139,10 @@ class Ledger:
             session_id,
         )
 
+    def undone_by(self, change: Change) -> list[Change]:
+        """What this part of a revert took back."""
+        return self._select("file = ? AND undone_by = ?", change.file, change.revert)
+
     def writers(self) -> list[tuple[Author, int]]:
         """Each agent that has changes, and in how many files."""
         rows = self._store.rows(

@@ -38,6 +38,7 @@ class Reverts:
         plan = await self.plan(changes)
         self._batch.require_clean(plan, "Revert", "reverted", clean_only)
         files, revert = by_file(changes), secrets.token_hex(8)
+        restored = [old for new in changes if new.revert for old in self._ledger.undone_by(new)]
 
         async def take_back(file: str) -> None:
             own = files[file]
@@ -49,15 +50,18 @@ class Reverts:
 
         with anyio.CancelScope(shield=True):
             done = await self._batch.carry_out(plan, take_back, lambda f: not files[f][0].before)
-            await self._announce([change for file in done.paths for change in files[file]], revert)
+            deed = "brought back" if restored else "reverted"
+            await self._announce(deed, restored or changes, set(done.paths), revert)
         return done
 
-    async def _announce(self, changes: list[Change], revert: str) -> None:
+    async def _announce(
+        self, deed: str, changes: Sequence[Change], written: set[str], revert: str
+    ) -> None:
         files: dict[str, dict[str, None]] = {}
         for change in changes:
-            if agent := change.author.agent:
+            if change.file in written and (agent := change.author.agent):
                 files.setdefault(agent.session_id, {})[change.file] = None
         async with self._store.transaction():
             for session_id, names in files.items():
-                text = f"The user reverted your changes to {name_some([*names], MOST_NAMED)}."
+                text = f"The user {deed} your changes to {name_some(sorted(names), MOST_NAMED)}."
                 self._tell(session_id, revert, text)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cadre.checkout import disk
+from cadre.checkout.access import real
 from cadre.errors import Code, Refusal
 
 
@@ -27,6 +28,6 @@ class Selector:
 
 def name_in(root: Path, given: str) -> str:
     path = Path(given)
-    if path.is_absolute():
-        return disk.name_of(path.parent.resolve() / path.name, root)
+    if path.is_absolute() and "\0" not in given:
+        return disk.name_of(real(path.parent) / path.name, root)
     return posixpath.normpath(path.as_posix())

@@ -31,7 +31,8 @@ def require_commit(access: Access) -> None:
         problem = "git, which is not installed. Install it"
     elif not access.git().top:
         problem = f"a git repository, and {access.root} is not in one. Run `git init` and commit"
-    elif not Git(access).head():
+    elif not (git := Git(access)).head():
+        git.require("rev-parse", "--git-dir")  # It may refuse the whole repository, and say why.
         problem = "a commit to start from, and this repository has none. Make one"
     else:
         return
@@ -49,7 +50,7 @@ def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> dict[st
     whole = origin.at(top)
     git = Git(whole)
     with _registering:
-        git.change("worktree", "add", "--detach", "--no-checkout", str(folder), "HEAD")
+        git.require("worktree", "add", "--detach", "--no-checkout", str(folder), "HEAD")
     copy.root.mkdir(parents=True, exist_ok=True)
 
     blobs = Git(origin).blobs(f"worktrees/{folder.name}/HEAD")
@@ -74,11 +75,11 @@ def cut(origin: Access, copy: Access, unsaved: Mapping[str, Version]) -> dict[st
 
     # Nobody has worked in it yet. This is the last time that Cadre runs git there.
     there = Git(origin.at(folder))
-    there.change("read-tree", "HEAD")
+    there.require("read-tree", "HEAD")
     tracked = there.tracked()
     left_out = sorted(set(tracked).difference(*visible(tracked)))
-    there.change("update-index", "--skip-worktree", "-z", "--stdin", given=left_out)
-    there.change("update-index", "-q", "--ignore-submodules", "--refresh")
+    there.require("update-index", "--skip-worktree", "-z", "--stdin", given=left_out)
+    there.require("update-index", "-q", "--ignore-submodules", "--refresh")
     return committed
 
 
