@@ -63,11 +63,8 @@ class Checkout:
         self.writes, self.reverts = writes, reverts
 
         self._root, self._store, self._holds, self._tell = root, store, holds, tell
-        self._wakeup, self._tracker, self._watcher = (
-            wakeup,
-            tracker,
-            Watcher(root, buffers, tracker),
-        )
+        self._wakeup, self._tracker = wakeup, tracker
+        self._watcher = Watcher(root, buffers, tracker)
         self._told: set[str] = set()
 
     def operations(self) -> dict[str, Callable[..., Awaitable[Any]]]:

@@ -33,9 +33,6 @@ class Backend(Protocol):
 
     async def current(self, file: str) -> Version | None: ...
 
-    async def require(self, writer: Writer) -> None:
-        """Before a write."""
-
     async def write(
         self, file: str, writer: Writer, revise: Revise, alongside: Callable[[Change], None]
     ) -> Change: ...
@@ -64,7 +61,7 @@ class Files:
 
     async def write(self, given: str, content: str, writer: Writer, anywhere: bool) -> str:
         with _explained("write", given):
-            path, file = await self._target(given, writer, anywhere)
+            path, file = self._target(given, anywhere)
             seen, since = self._seen(writer, file)
 
             def revise(current: Version | None) -> Version:
@@ -94,7 +91,7 @@ class Files:
             raise Refusal(Code.INVALID_PARAMS, "old_string and new_string are the same.")
         count = 0
         with _explained("edit", given):
-            path, file = await self._target(given, writer, anywhere)
+            path, file = self._target(given, anywhere)
 
             def revise(current: Version | None) -> Version:
                 nonlocal count
@@ -106,13 +103,12 @@ class Files:
         places = f" in {count} places" if count > 1 else ""
         return f"Edited {file}{places}.{IN_BUFFER * change.in_buffer}"
 
-    async def _target(self, given: str, writer: Writer, anywhere: bool) -> tuple[Path, str]:
+    def _target(self, given: str, anywhere: bool) -> tuple[Path, str]:
         path = self._access.resolve(given, write=True, anywhere=anywhere)
         if given.endswith(("/", os.sep)):
             raise Refusal(Code.INVALID_PARAMS, f"{given} names a folder. Give a file's path.")
         if path.exists() and not os.access(path, os.W_OK):  # A rename would get past that.
             raise Refusal(Code.UNAUTHORIZED, f"{given} is read-only. Tell the user.")
-        await self._backend.require(writer)
         return path, disk.name_of(path, self._access.root)
 
     async def _apply(self, file: str, writer: Writer, revise: Revise, seen: str | None) -> Change:

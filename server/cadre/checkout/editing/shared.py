@@ -24,12 +24,10 @@ class Shared(Struct, frozen=True):
     async def current(self, file: str) -> Version | None:
         return await self._writes.current(file)
 
-    async def require(self, writer: Writer) -> None:
-        await self._branches.require(writer)
-
     async def write(
         self, file: str, writer: Writer, revise: Revise, alongside: Callable[[Change], None]
     ) -> Change:
+        await self._branches.require(writer)
         author = Author((writer,))
         return await self._writes.apply(file, author, writer.session_id, revise, alongside)
 

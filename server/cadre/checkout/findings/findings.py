@@ -170,12 +170,9 @@ class Findings:
             if covering := self._claims.covering(file, claims):
                 id = digest(repr((file, [claim.id for claim in covering])).encode())
                 verb = "has" if len(covering) == 1 else "have"
-                message = f"{name_owners(covering)} {verb} claimed {file}, and may change it."
+                owners = name_some([claim.title for claim in covering])
+                message = f"{owners} {verb} claimed {file}, and may change it."
                 yield _about_claims(id, "claimed-file", message, file, covering)
-
-
-def name_owners(claims: Sequence[Claim]) -> str:
-    return name_some([claim.title for claim in claims])
 
 
 def _about_claims(

@@ -24,9 +24,6 @@ class Isolated:
     async def current(self, file: str) -> Version | None:
         return await run_sync(self._worktree.load, file)
 
-    async def require(self, writer: Writer) -> None:
-        pass
-
     async def write(
         self, file: str, writer: Writer, revise: Revise, alongside: Callable[[Change], None]
     ) -> Change:

@@ -36,8 +36,8 @@ class CheckoutFeatures:
         replace(types.TEXT_DOCUMENT_DID_CLOSE, documents.closed)
         replace(types.TEXT_DOCUMENT_DID_SAVE, documents.saved)
 
-        server.feature(types.TEXT_DOCUMENT_CODE_ACTION)(_or_none(actions.actions))
-        server.feature(types.TEXT_DOCUMENT_CODE_LENS)(_or_none(actions.lenses))
+        server.feature(types.TEXT_DOCUMENT_CODE_ACTION)(_or_empty(actions.actions))
+        server.feature(types.TEXT_DOCUMENT_CODE_LENS)(_or_empty(actions.lenses))
         server.command(SHOW_DIFF)(_as_command(self._review.show_diff))
         server.command(SHOW_TRANSCRIPT)(_as_command(self._review.show_transcript))
         server.command(REVERT)(_as_command(self._review.revert))
@@ -49,7 +49,7 @@ class CheckoutFeatures:
             self._review.close()
 
 
-def _or_none(offer: Callable[[P], list[R]]) -> Callable[[P], list[R]]:
+def _or_empty(offer: Callable[[P], list[R]]) -> Callable[[P], list[R]]:
     """Editors ask at every move of the cursor, which is no time to report a broken database."""
 
     def handle(params: P) -> list[R]:
