@@ -1,4 +1,5 @@
 import asyncio
+import os
 from pathlib import Path
 
 import pytest
@@ -113,6 +114,12 @@ async def test_no_more_agents_work_at_once_than_the_limit(machine, model, editor
     assert counts == {"started": 3, "running": 3, "completed": 0, "failed": 0}
     gate.open()
     assert (await result(editor, id))["value"] == 10
+
+    machine.configure(limits={"max_concurrent_agents": 0})
+    model.default(gate := Gate())
+    id = await start(editor, "await parallel([agent('task') for _ in range(1000)])")
+    await gate.reached(os.cpu_count())
+    assert (await view(editor, id))["counts"]["started"] == os.cpu_count()
 
 
 @pytest.mark.sandbox

@@ -193,6 +193,20 @@ async def test_a_run_warns_early_stops_at_its_budget_and_goes_on_with_more(machi
     assert len(model.requests) == 20
 
 
+async def test_raising_the_budget_of_a_working_run_ends_its_warning(machine, model, editor):
+    machine.configure(limits={"max_concurrent_agents": 1})
+    model.default(lambda request: Say(f"re: {prompt_of(request)}", usage=(9_990, 10)))
+    model.script("task 2", held := Gate("re: task 2"))
+    id = await start(editor, TWENTY, budget={"tokens": 50_000})
+    await held.reached()
+    assert "warning" in await view(editor, id)
+
+    await editor.call("workflow/resume", runId=id, budget={"tokens": 300_000})
+    assert "warning" not in await view(editor, id)
+    held.open()
+    assert (await result(editor, id))["value"] == ANSWERS
+
+
 async def test_a_run_stopped_by_its_roots_budget_goes_on_with_its_root(model, editor):
     costly = Calls(call("glob", pattern="*"), usage=(9_990, 10))
     model.script("TWO STEPS", costly, "second step")

@@ -1,6 +1,5 @@
 """The `agent` hook: starts a run's children or takes them up again, and waits out outages."""
 
-from functools import partial
 from itertools import count
 
 import anyio
@@ -36,7 +35,6 @@ class Agents:
         self._called = journal.agents()
         self._unanswered = 0
         self._answered, self._tokens, self._usd = 0, 0.0, 0.0
-        self._warned = False
 
     def expect(self, entry: Entry | None) -> None:
         """Counts a call when it is made, so that too many are refused before any is paid for."""
@@ -114,7 +112,6 @@ class Agents:
     async def _warn(self, warning: str | None) -> None:
         async with self._services.store.transaction():
             self._parts.runs.set(self._run.id, warning=warning)
-        self._warned = False
 
     def _note_cost(self, child: Header) -> None:
         usage = self._parts.runs.usage_of(child.id)
@@ -125,7 +122,7 @@ class Agents:
 
     def _warn_of_budget(self) -> None:
         """Takes the agents still to answer to cost what the others did on average."""
-        if self._warned or not self._answered:
+        if not self._answered:
             return
         tokens, usd = (
             cost / self._answered * self._unanswered for cost in (self._tokens, self._usd)
@@ -140,6 +137,5 @@ class Agents:
             else:
                 continue
             warning = "On course to pass its budget of {}: it will take about {}.".format(*amounts)
-            self._parts.runs.set(self._run.id, warning=warning)
-            self._services.store.after_commit(partial(setattr, self, "_warned", True))
+            self._parts.runs.warn_once(self._run.id, warning)
             return

@@ -198,6 +198,7 @@ class Runner:
             budgets.set(run.id, run.parent.id, budget)
             budgets.charge((run.id,), self._runs.views([run.id])[0].usage)
         budgets.grant(run.id, run.parent, budget)
+        self._runs.set(run.id, warning=None)
 
     async def _dismiss_children(self, id: str) -> None:
         async with self._store.transaction():

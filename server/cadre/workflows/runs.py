@@ -98,6 +98,11 @@ class Runs:
         self._store.execute(sql, *columns.values(), time.time(), id)
         self._store.touch("run", id)
 
+    def warn_once(self, id: str, warning: str) -> None:
+        """Keeps any warning that is there, since editors announce each new text."""
+        if self._store.value("SELECT warning IS NULL FROM runs WHERE id = ?", id):
+            self.set(id, warning=warning)
+
     def set_plan(self, id: str, plan: Plan) -> None:
         sql = "UPDATE run_contents SET plan = ? WHERE run_id = ?"
         self._store.execute(sql, pack(plan), id)
