@@ -1,5 +1,9 @@
+import json
+import sys
+
 import pytest
 
+from tests.mcp.asking import answer
 from tests.support.editor import Refused
 from tests.support.model import Fail, Gate, Say, call
 from tests.workflows.runs import result, resume, submit, view
@@ -54,6 +58,35 @@ async def test_a_false_complete_does_not_end_a_verified_loop_even_across_a_crash
     assert (value["status"], value["rounds"], value["verified"]) == ("complete", 2, True)
     assert "cat: proof: No such file" in prompt_in_round(model, 2)
     assert [request.step for request in model.requests] == [0, 0, 1, 1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It takes bubblewrap off the PATH.")
+def test_no_round_is_paid_for_while_its_check_could_not_run(machine, model):
+    machine.environment["PATH"] = str(machine.home)
+    model.default(submit(status="complete", summary="Built."))
+
+    refused = machine.cadre("ralph", "Build it.", "--verify", "true", "--json", input="")
+    ended = json.loads(refused.stdout)
+    assert (refused.returncode, ended["value"]["rounds"], model.requests) == (1, 0, [])
+    assert "`verify`" in ended["error"] and "allow_commands" in ended["error"]
+
+    machine.configure(allow_commands=["true"])
+    resumed = machine.cadre("resume", ended["runId"], "--json", input="")
+    assert json.loads(resumed.stdout)["value"]["verified"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It takes bubblewrap off the PATH.")
+async def test_a_check_that_the_user_denied_is_asked_again_without_a_new_round(machine, model):
+    machine.environment["PATH"] = str(machine.home)
+    model.default(submit(status="complete", summary="Built."))
+    editor = await machine.editor()
+    id = await start_loop(editor, verify="true")
+    await answer(editor, "deny")
+    assert "`verify` command was refused" in (await result(editor, id))["error"]
+
+    await editor.call("workflow/resume", runId=id, retryFailed=True)
+    await answer(editor, "once")
+    assert (await result(editor, id))["value"]["verified"] and len(model.requests) == 1
 
 
 @pytest.mark.sandbox

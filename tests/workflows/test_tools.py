@@ -116,8 +116,10 @@ async def test_the_config_gives_a_model_ralph_which_says_what_was_verified(machi
 
 async def test_an_agent_without_a_shell_gets_none_through_a_script(machine, model, editor):
     machine.write(".agents/agents/tame.md", "---\ndisallowedTools: Bash\n---\nBe brief.")
-    model.script("LEAD", workflow('await run("touch made")'), "Done.")
+    machine.configure(ralph_tool=True)
+    loop = call("ralph", objective="Build it.", verify="touch made")
+    model.script("LEAD", workflow('await run("touch made")'), loop, "Done.")
     await editor.ask("LEAD", agent="tame")
 
-    assert "no bash tool" in model.seen("LEAD")[-1].results[0]
-    assert not (machine.root / "made").exists()
+    assert ["no bash tool" in told for told in model.seen("LEAD")[-1].results] == [True, True]
+    assert not (machine.root / "made").exists() and set(asked(model)) == {"LEAD"}

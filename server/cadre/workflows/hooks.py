@@ -70,7 +70,13 @@ class ProgressCall(Struct, frozen=True):
     value: dict[str, Json]
 
 
-WorkspaceCall: TypeAlias = GlobCall | ReadCall | RunCall | ChangedCall
+class RunnableCall(Struct, frozen=True):
+    """Ralph's own: ends the run if the command would be refused."""
+
+    command: Command
+
+
+WorkspaceCall: TypeAlias = GlobCall | ReadCall | RunCall | ChangedCall | RunnableCall
 Awaited: TypeAlias = AgentCall | WorkflowCall | WorkspaceCall
 Effect: TypeAlias = AgentCall | WorkflowCall | RunCall
 Call: TypeAlias = Awaited | PhaseCall | LogCall | ProgressCall
@@ -85,6 +91,7 @@ CALLS: dict[str, type[Call]] = {
     "phase": PhaseCall,
     "log": LogCall,
     "progress": ProgressCall,
+    "runnable": RunnableCall,
 }
 NOT_INPUTS = ("label", "phase", "idempotent")
 """Changing one of these does not make a call another one."""

@@ -9,7 +9,14 @@ from cadre.tools.files import read_text
 from cadre.tools.shell import Finished
 from cadre.tools.tool import Caller, ToolError
 from cadre.wire.fields import Json
-from cadre.workflows.hooks import ChangedCall, GlobCall, ReadCall, RunCall, WorkspaceCall
+from cadre.workflows.hooks import (
+    ChangedCall,
+    GlobCall,
+    ReadCall,
+    RunCall,
+    RunnableCall,
+    WorkspaceCall,
+)
 from cadre.workflows.journal import Entry, Journal, Result
 from cadre.workflows.parts import Parts
 from cadre.workflows.runs import Record
@@ -23,12 +30,16 @@ INTERRUPTED, TIMED_OUT = -1, 124
 class Workspace:
     def __init__(self, parts: Parts, run: Record, journal: Journal) -> None:
         self._parts, self._run, self._journal = parts, run, journal
+        self._lacks_shell = run.by_model and not run.parent.tool_filter.passes("bash")
 
     async def answer(self, call: WorkspaceCall, key: str, entry: Entry | None, mark: int) -> Result:
         """`mark` is where the ledger was at the script's last `changed`."""
         parts, parent = self._parts, self._run.parent
         sandbox = parts.services.permissions.sandbox(parent)
         caller = Caller(parent.writer, sandbox, may_ask=parent.lifecycle == "root")
+        if isinstance(call, RunnableCall):  # Its refusal is not journaled, so a resume asks again.
+            await self._require_runnable(call.command, caller)
+            return Result()
         try:
             match call:
                 case GlobCall(pattern):
@@ -37,7 +48,7 @@ class Workspace:
                     return Result(await read_text(parts.checkout, path, caller))
                 case ChangedCall():
                     return await self._changed(mark)
-                case RunCall() if self._run.by_model and not parent.tool_filter.passes("bash"):
+                case RunCall() if self._lacks_shell:
                     return Result(failure=NO_SHELL)
                 case RunCall() if entry and not call.idempotent:
                     return Result(
@@ -50,6 +61,15 @@ class Workspace:
         except (Refusal, ToolError) as error:
             missing = isinstance(error, Refusal) and error.code == Code.NOT_FOUND
             return Result(failure=MISSING * missing + str(error))
+
+    async def _require_runnable(self, command: str, caller: Caller) -> None:
+        try:
+            if self._lacks_shell:
+                raise Refusal(Code.UNAUTHORIZED, NO_SHELL)
+            await self._parts.shell.check(command, caller)
+        except Refusal as refusal:
+            message = f"No round can be checked with `verify`. {refusal.message}"
+            raise Refusal(refusal.code, message) from None
 
     async def _changed(self, since: int) -> Result:
         mark, files = await self._parts.checkout.changed_since(since)

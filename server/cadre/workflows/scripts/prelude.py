@@ -140,6 +140,7 @@ run = _hook("run", "command")
 changed = _hook("changed")
 workflow = _hook("workflow", "name", "args")
 _progress = _hook("progress", "round", "value")
+_runnable = _hook("runnable", "command")
 
 
 def log(*values, **options):

@@ -48,7 +48,11 @@ def outcome(status, rounds, report):
 
 
 async def objection_to_completion():
-    checked = await run(verify, idempotent=True)
+    try:
+        checked = await run(verify, idempotent=True)
+    except OSError as error:
+        problem = "The `verify` command was refused. Resume with `retryFailed` to try it again."
+        raise RuntimeError(f"{problem} {error}") from None
     await changed()  # What the check itself writes is no progress.
     if checked["exit_code"] == 0:
         return None
@@ -63,6 +67,8 @@ async def objection_to_completion():
 handoff, objection, idle = None, None, 0
 for number in range(1, most + 1):
     _cadre_progress(number, outcome("continue", number - 1, handoff))
+    if verify:
+        await _cadre_runnable(verify)
     report = await agent(prompt(number, handoff, objection), label=f"Round {number}", schema=REPORT)
     if report is None:
         raise RuntimeError(f"Round {number} failed. Resume with `retryFailed` to try it again.")
