@@ -162,3 +162,20 @@ async def test_a_save_is_faulted_only_for_what_it_brings(desk, machine):
 
     [found] = await desk.shown("foreign-write", "a.py")
     assert (found["range"]["start"]["line"], found["range"]["end"]["line"]) == (8, 8)
+
+
+async def test_unsaved_text_counts_in_a_file_that_is_also_open_through_a_link(desk, machine):
+    machine.write("a.md", "saved\n")
+    (machine.root / "link.md").symlink_to("a.md")
+    ann = await desk.agent("ann")
+    document, linked = desk.open("a.md"), desk.open("link.md")
+    document.type("typed\n")
+    await desk.settle()
+    assert await ann.read("link.md") == "1\ttyped"
+
+    linked.type("typed in the link\n")
+    linked.close()
+    desk.editor.on_edit = document.apply
+    await desk.settle()
+    await ann.edit("a.md", "typed", "edited")
+    assert (document.text, machine.read("a.md")) == ("edited\n", "saved\n")

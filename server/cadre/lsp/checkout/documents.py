@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 from anyio.to_thread import run_sync
@@ -24,14 +25,21 @@ EDIT_PATIENCE_SECONDS = 15
 ECHO_SECONDS = 1
 
 
+class _Open(NamedTuple):
+    file: str
+    text: str
+    version: int
+
+
 class Documents:
     def __init__(self, server: LanguageServer, root: Path, buffers: Buffers) -> None:
         self.positions = Positions(server.workspace.position_encoding)
         self._server = server
         self._root = root
         self._buffers = buffers
-        self._files: dict[str, str] = {}
+        self._open: dict[str, _Open] = {}
         self._uris: dict[str, str] = {}
+        """Through links, a file can be open twice. The document that changed last stands for it."""
         self._echoes: dict[str, Wakeup] = {}
 
         # The editor may know the workspace by a path that has links in it.
@@ -42,8 +50,8 @@ class Documents:
         return bool(get_capability(self._server.client_capabilities, capability))
 
     def file(self, uri: str) -> str | None:
-        if uri in self._files:
-            return self._files[uri]
+        if uri in self._open:
+            return self._open[uri].file
         path = to_fs_path(uri)
         return name_of(Path(os.path.realpath(path)), self._root) if path else None
 
@@ -53,19 +61,20 @@ class Documents:
     def opened(self, params: types.DidOpenTextDocumentParams) -> None:
         document = params.text_document
         if file := self.file(document.uri):
-            self._files[document.uri], self._uris[file] = file, document.uri
-            self._buffers.update(file, valid(document.text), document.version)
+            self._open[document.uri] = _Open(file, valid(document.text), document.version)
+            if self._uris.get(file, document.uri) == document.uri:
+                self._report(document.uri)
 
     def changed(self, params: types.DidChangeTextDocumentParams) -> None:
-        file = self._files.get(params.text_document.uri)
-        if not file or self._uris.get(file) != params.text_document.uri:
+        if (uri := params.text_document.uri) not in self._open:
             return
-        text = self._buffers.documents[file].text
+        file, text, _ = self._open[uri]
         for change in params.content_changes:
             new = valid(change.text)
             partial = isinstance(change, types.TextDocumentContentChangePartial) and change.range
             text = self.positions.splice(text, partial, new) if partial else new
-        self._buffers.update(file, text, params.text_document.version)
+        self._open[uri] = _Open(file, text, params.text_document.version)
+        self._report(uri)
         if echo := self._echoes.get(file):
             echo.send()
 
@@ -74,10 +83,18 @@ class Documents:
             self._buffers.saved(file)
 
     def closed(self, params: types.DidCloseTextDocumentParams) -> None:
-        file = self._files.pop(params.text_document.uri, None)
-        if file and self._uris.get(file) == params.text_document.uri:
-            del self._uris[file]
-            self._buffers.close(file)
+        closed = self._open.pop(params.text_document.uri, None)
+        if not closed or self._uris[closed.file] != params.text_document.uri:
+            return
+        del self._uris[closed.file]
+        self._buffers.close(closed.file)
+        for uri, document in self._open.items():
+            if document.file == closed.file:
+                self._report(uri)
+
+    def _report(self, uri: str) -> None:
+        self._uris[self._open[uri].file] = uri
+        self._buffers.update(*self._open[uri])
 
     async def edit(self, file: str, version: int, old: str, new: str) -> bool:
         old_lines, new_lines = lines_of(old), lines_of(new)
