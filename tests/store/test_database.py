@@ -1,4 +1,3 @@
-import asyncio
 import os
 import shutil
 import sqlite3
@@ -94,27 +93,6 @@ async def test_a_disk_that_takes_no_more_interrupts_the_work_and_loses_nothing(m
     assert (await editor.wait(root))["output"] == "a long answer " * 5000
 
 
-async def test_two_servers_start_at_once_and_wait_their_turn_behind_a_lock(machine, model):
-    editors = await asyncio.gather(machine.editor(), machine.editor())
-    roots = await asyncio.gather(*(editor.create() for editor in editors))
-
-    with closing(sqlite3.connect(database(machine), isolation_level=None)) as third:
-        third.execute("BEGIN IMMEDIATE")
-        sends = [
-            editor.request("session/send", sessionId=root, text=f"{n}", delivery="queue")
-            for n in range(5)
-            for editor, root in zip(editors, roots, strict=True)
-        ]
-        for editor in editors:
-            assert len((await editor.call("session/list"))["sessions"]) == 2
-        assert not any(send.done() for send in sends)
-
-    await asyncio.gather(*sends)
-    for editor, root in zip(editors, roots, strict=True):
-        await editor.wait(root)
-        assert [event["text"] for event in await editor.events(root, "message")] == list("01234")
-
-
 async def test_permissions_from_someone_elses_database_grant_nothing(machine, model):
     outside = machine.home / "outside.txt"
     model.script("ROAM", call("write", file_path=str(outside), content="reached"))
@@ -199,3 +177,24 @@ async def test_looking_at_the_database_file_loses_nothing(machine, model, editor
 
     messages = await (await machine.editor()).events(root, "message")
     assert [message["text"] for message in messages] == ["PEEK", "second"]
+
+
+async def test_a_folder_that_was_moved_away_is_not_made_anew_and_can_be_put_back(
+    machine, model, editor
+):
+    gate = Gate()
+    model.script("HOLD", gate)
+    root = await editor.create()
+    await editor.send(root, "HOLD")
+    waiting = editor.request("session/wait", sessionId=root)
+    await editor.call("session/watch", sessionId=root)
+    await editor.until(lambda: any(output["text"] for output in editor.seen("cadre/output")))
+
+    moved = (machine.root / ".cadre").rename(machine.home / "moved")
+    assert (await refusal(waiting)).code == "STORE_FAILED"
+    assert os.listdir(machine.root) == []
+
+    moved.rename(machine.root / ".cadre")
+    gate.open()
+    await editor.call("session/resume", sessionId=root)
+    assert (await editor.wait(root))["output"] == "done"

@@ -1,3 +1,5 @@
+import signal
+
 from tests.support.editor import refusal
 from tests.support.model import Gate, call
 
@@ -86,3 +88,36 @@ async def test_a_stop_from_another_server_catches_what_agents_did_before_it_was_
     assert {child["stopReason"] for child in await owner.children(root, recursive=True)} == {
         "cancelled"
     }
+
+
+async def test_a_message_right_after_an_interrupt_or_stop_from_another_server_is_answered(
+    machine, model
+):
+    gate = Gate()
+    model.script("HOLD", gate)
+    model.script("INSTEAD", "changed course")
+    owner, other = await machine.editor(), await machine.editor()
+    root = await owner.create()
+
+    for count, method in enumerate(("session/interrupt", "session/stop"), 1):
+        await owner.send(root, "HOLD")
+        await gate.reached(count)
+        other.notify(method, sessionId=root)
+        assert (await other.ask("INSTEAD", root))["output"] == "changed course"
+
+
+async def test_a_stop_holds_even_if_the_owner_dies_before_it_hears(machine, model):
+    gate = Gate()
+    model.script("HOLD", gate)
+    owner, other = await machine.editor(), await machine.editor()
+    root = await owner.create()
+    await owner.send(root, "HOLD")
+    await gate.reached()
+    owner.process.send_signal(signal.SIGSTOP)
+
+    stop = other.request("session/stop", sessionId=root)
+    assert (await other.get(root))["status"] == "running"
+    await owner.kill()
+    await stop
+
+    assert (await other.get(root)).get("stopReason") == "cancelled"

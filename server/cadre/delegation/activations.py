@@ -94,15 +94,15 @@ class Activations:
                     outcome = await _turn(worker)
                 else:
                     await work.nudged()
-            cancelled, work.scope = work.scope.cancel_called, anyio.CancelScope()
 
             async with self._services.store.transaction():
-                if isinstance(outcome, Pause) and not cancelled:
+                cancelled, work.scope = work.scope.cancel_called, anyio.CancelScope()
+                if cancelled and not _is_final(outcome):
+                    outcome = worker.finished or CANCELLED
+                if isinstance(outcome, Pause):
                     return self._suspend(work.id, str(outcome))
-                if isinstance(outcome, Outcome):
-                    self._conclude(work.id, worker, outcome, park=not work.asked - {"wake"})
-                elif cancelled:
-                    self._conclude(work.id, worker, worker.finished or CANCELLED)
+                if outcome:
+                    self._conclude(work.id, worker, outcome, park=work.asked <= {"wake"})
                 if cancelled:
                     self._stop_dependants(header, work)
 
@@ -127,8 +127,10 @@ class Activations:
 
     def revive(self, id: str, path: str) -> None:
         header, top = self._sessions.header(id), self._sessions.header(lineage(path)[-1])
+        if self._sessions.is_held(id):  # The user interrupted it after it had stalled.
+            self.close(id, "stop")
         # A run takes up its own children, so that it never has too many at once.
-        if header.runs == top.runs and self._services.budgets.allows(covering(header)):
+        elif header.runs == top.runs and self._services.budgets.allows(covering(header)):
             self._inbox.park(id, False)
             if self._has_slot(header):
                 self.wake(header)
@@ -210,6 +212,10 @@ class Activations:
 
     def _pool_size(self) -> int:
         return self._services.settings.last_good().limits.max_active_subagents
+
+
+def _is_final(outcome: Outcome | Pause | None) -> bool:
+    return isinstance(outcome, Outcome) and outcome.stop_reason != "budget"
 
 
 def _belongs_to_a_turn(child: Header) -> bool:

@@ -91,18 +91,19 @@ class Control(Struct, frozen=True):
         """A transaction in which the user gives waking input. What was interrupted goes on."""
         services = self._services
         async with self._in_order.setdefault(id, anyio.Lock(fast_acquire=True)):
+            await self._live.heard(id)  # An earlier interrupt or stop must not catch this input.
             header = services.sessions.header(id)
             if services.holds.status(id, header.path) == "interrupted":
                 await self._check_resumable(header, confirmed=False)
             elif not services.holds.count(root_path(header.path)):
                 await self._checkout.adopt_branch(header.root_id)
 
-            async with services.store.transaction():
-                header = services.sessions.header(id)
-                services.budgets.renew(id, services.settings.current().limits.budget_tokens)
-                services.sessions.set_held(id, False)
-                self._live.revive(header.path)
-                yield header
+        async with services.store.transaction():
+            header = services.sessions.header(id)
+            services.budgets.renew(id, services.settings.current().limits.budget_tokens)
+            services.sessions.set_held(id, False)
+            self._live.revive(header.path)
+            yield header
 
     async def wait(self, params: SessionRef) -> Session:
         """Returns when nothing in the session's subtree is live."""
@@ -126,6 +127,7 @@ class Control(Struct, frozen=True):
         await self._check_resumable(header, params.confirm_branch)
 
         async with services.store.transaction():
+            header = services.sessions.header(header.id)  # It may be gone by now.
             services.holds.require_owner(header.path)
             if params.budget:
                 services.budgets.grant(header.id, header, params.budget)

@@ -15,6 +15,7 @@ from cadre.store.holds import Hold, Holds, Signal, lineage
 
 QUICKEST_POLL_SECONDS, SLOWEST_POLL_SECONDS = 0.05, 0.25
 """Other servers are followed closely while they commit, and cheaply while they do not."""
+CANCELLING = ("interrupt", "stop", "sweep")
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ class Work:
 
     def obey(self, signal: Signal) -> None:
         self._nudge.set()
-        if signal in ("wake", "retry", "resume"):
+        if signal not in CANCELLING:
             self.asked.add(signal)
         elif not self.ending:
             self.asked.clear()
@@ -88,6 +89,7 @@ class Live:
                     task_status = anyio.TASK_STATUS_IGNORED
                     await self._follow_other_servers()
             finally:
+                self._store.barred = None
                 for work in self._work.values():
                     work.ended.set()
                 self._work, self._tasks = {}, None
@@ -118,8 +120,6 @@ class Live:
 
     def signal(self, hold: Hold, signal: Signal, sweep_from: str | None = None) -> None:
         """Reaches the work in whichever server runs it. Interrupted work can only be stopped."""
-        if signal == "interrupt":
-            self._inbox.park(hold.id)
         if hold.server == self._holds.server:
             self._store.after_commit(partial(self._obey, hold.id, hold.kind, hold.path, signal))
         elif self._holds.alive(hold.server):
@@ -159,6 +159,8 @@ class Live:
 
         if not ours:
             await self.wait(top, path)
+            if self._holds.count(path):  # Its server ended first.
+                await self.stop(path, top, prepare)
         for work in swept:  # Not for the path, since a later message may have woken it again.
             await work.ended.wait()
 
@@ -171,7 +173,15 @@ class Live:
             if hold := self._holds.get(id):
                 self.signal(hold, "interrupt")
 
-        while (work and work.scope is scope and not work.ended.is_set()) or self._unheard(id):
+        while work and work.scope is scope and not work.ended.is_set():
+            await self._store.changed()
+        await self.heard(id)
+
+    async def heard(self, id: str) -> None:
+        """Returns when no interrupt or stop is on its way from another server to this work."""
+        while (hold := self._holds.get(id)) and hold.signal in CANCELLING:
+            if not self._holds.alive(hold.server):
+                return
             await self._store.changed()
 
     async def wait(self, id: str, path: str | None = None) -> None:
@@ -186,10 +196,6 @@ class Live:
                 return
             if self._failure and self._failure is not failure:
                 raise self._failure
-
-    def _unheard(self, id: str) -> bool:
-        hold = self._holds.get(id)
-        return bool(hold and hold.signal and self._holds.alive(hold.server))
 
     def _obey(self, id: str, kind: str, path: str, signal: Signal) -> None:
         if self._tasks is None or self.halting:
@@ -226,6 +232,7 @@ class Live:
 
     def _halt_if_working(self, failure: StoreFailure) -> None:
         if self._work:  # Otherwise the next request will report it.
+            self._store.barred = failure  # Or its last writes would go to another database.
             self._halt(failure)
 
     def _halt(self, cause: object) -> None:

@@ -30,6 +30,8 @@ class Store:
         self.folder = root / ".cadre"
         self.file = self.folder / "state.db"
         self.on_lost: Callable[[StoreFailure], None] = lambda _: None
+        self.barred: StoreFailure | None = None
+        """While it is set, transactions fail with it."""
         self._connection: sqlite3.Connection | None = None
         self._inode = 0
         self._data_version = 0
@@ -83,6 +85,7 @@ class Store:
         deadline = time.monotonic() + WRITE_PATIENCE_SECONDS
         if self._queue.locked() or not self._begin(last_try=False):
             async with self._queue:  # Waiting writers keep their order.
+                await anyio.lowlevel.checkpoint_if_cancelled()  # Perhaps by the writer before it.
                 while not self._begin(last_try=time.monotonic() > deadline):
                     await anyio.sleep(RETRY_SECONDS)
 
@@ -173,6 +176,8 @@ class Store:
         return self._connection
 
     def _begin(self, last_try: bool) -> bool:
+        if self.barred:
+            raise StoreFailure(str(self.barred))
         try:
             connection = self._connect()
             assert not connection.in_transaction, "a transaction awaited, or was nested"
