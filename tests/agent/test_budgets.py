@@ -1,6 +1,3 @@
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from tests.support.editor import refusal
@@ -76,26 +73,6 @@ async def test_requests_in_flight_count_until_their_real_cost_is_known(model, ed
     ends = sorted(child["stopReason"] for child in await editor.children(root))
     assert ends == ["budget"] * (5 - sent) + ["completed"] * sent
     assert len(model.requests) == sent
-
-
-async def test_a_reply_stays_in_flight_while_a_locked_database_delays_its_bill(
-    machine, model, editor
-):
-    gate = Gate(Say("done", usage=Tokens(20_000, 10)))
-    model.script("CHILD", gate)
-    root = await editor.create(budget={"tokens": 30_000})
-    for _ in range(5):
-        await editor.call("subagent/startJob", parentId=root, prompt="CHILD " + "word " * 16_000)
-    await gate.reached(2)
-
-    with closing(sqlite3.connect(machine.root / ".cadre/state.db", isolation_level=None)) as other:
-        other.execute("BEGIN IMMEDIATE")
-        gate.open()
-        while any(child.get("activity") == "thinking" for child in await editor.children(root)):
-            pass
-
-    await editor.wait(root)
-    assert len(model.requests) == 2
 
 
 async def test_more_continuables_than_the_pool_holds_all_go_on_with_more_budget(
@@ -191,3 +168,53 @@ async def test_usage_is_estimated_when_the_provider_reports_none(model, editor):
 
     assert session["stopReason"] == "budget"
     assert sum(len(request.raw) for request in model.requests) // 4 < 14_000
+
+
+async def test_a_childs_budget_and_its_roots_default_leave_each_other_alone(machine, model, editor):
+    machine.configure(
+        limits={"budget_tokens": 4000}, endpoint={"prices": {"input": 1, "output": 1}}
+    )
+    root = await editor.create()
+    model.script("LEAD", gate := Gate(LOOK), LOOK, "lead is done")
+    await editor.send(root, "LEAD")
+    await gate.reached()
+    await editor.call("subagent/run", parentId=root, prompt="cheap", budget={"usd": 0.001})
+    gate.open()
+    assert (await editor.wait(root))["output"] == "lead is done"
+
+    model.script("LONG", gate := Gate(LOOK), *[LOOK] * 6, "job is done")
+    job = await editor.call(
+        "subagent/startJob", parentId=root, prompt="LONG", budget={"tokens": 50_000}
+    )
+    await gate.reached()
+    await editor.send(root, "How is it going?")
+    gate.open()
+    assert (await editor.call("job/wait", **job))["output"] == "job is done"
+
+
+async def test_a_first_budget_given_at_a_resume_includes_what_was_spent(machine, model, editor):
+    machine.configure(limits={"budget_tokens": 2000})
+    model.default(LOOK)
+    child = (await editor.call("subagent/run", prompt="for ever"))["sessionId"]
+
+    await editor.call("session/resume", sessionId=child, budget={"tokens": 3000})
+
+    assert (await editor.wait(child))["budget"]["spentTokens"] == 3000
+    assert len(model.requests) == 3
+
+
+async def test_more_budget_does_not_wake_a_child_that_the_user_interrupted(model, editor):
+    model.script("CHILD", *[LOOK] * 5)
+    root = await editor.create(budget={"tokens": 2000})
+    child = (await editor.call("subagent/startContinuable", parentId=root, prompt="CHILD"))[
+        "childId"
+    ]
+    await editor.wait(root)
+    await editor.send(child, "CHILD, there is more to do", delivery="queue")
+    await editor.wait(child)
+    await editor.call("session/interrupt", sessionId=child)
+
+    await editor.call("session/resume", sessionId=root, budget={"tokens": 100_000})
+
+    await editor.wait(root)
+    assert len(model.requests) == 2

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Annotated
 
 from msgspec import Struct
@@ -14,6 +15,7 @@ from cadre.store.holds import lineage
 from cadre.wire.fields import Count, Within
 
 CACHED_WEIGHT = 0.1
+NOTHING = Usage()
 
 
 class Budget(Struct, frozen=True):
@@ -49,7 +51,7 @@ def counted_tokens(usage: Usage) -> float:
 
 
 def covering(header: Header) -> tuple[str, ...]:
-    """The ids of every session and run whose budget this session spends from."""
+    """The ids of every session and run whose budget may cover this session."""
     return (*lineage(header.path), *header.runs)
 
 
@@ -59,25 +61,17 @@ class Budgets:
         self._in_flight: dict[str, tuple[int, int]] = {}
         """Tokens and microdollars, by budget."""
 
-    def set(self, id: str, session_id: str, budget: Budget, renews: bool = False) -> None:
-        """`id` is a session's or a run's. Raising a budget keeps what was spent from it."""
+    def set(
+        self, id: str, session_id: str, budget: Budget, spent: Usage = NOTHING, renews: bool = False
+    ) -> None:
+        """`id` is a session's or a run's. `spent` counts if it had no budget before."""
         self._store.execute(
-            "INSERT INTO budgets (id, session_id, tokens, usd, renews) VALUES (?1, ?2, ?3, ?4, ?5) "
+            "INSERT INTO budgets (id, session_id, tokens, usd, renews, spent_tokens, spent_usd) "
+            "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) "
             "ON CONFLICT DO UPDATE SET tokens = ?3, usd = ?4, renews = ?5",
             *(id, session_id, budget.tokens, budget.usd, renews),
+            *(counted_tokens(spent), spent.usd or 0),
         )
-
-    def grant(self, id: str, session: Header, budget: Budget) -> None:
-        """Sets a budget that the user gave. The root's default must not stop the work before it."""
-        self.set(id, session.id, budget)
-        own, root = self.allowance(id), self.allowance(session.root_id)
-        if not (own and root and root.renews):
-            return
-        if budget.tokens is None:
-            usd = root.spent_usd + max((budget.usd or 0) - own.spent_usd, 0)
-            self.set(session.root_id, session.root_id, Budget(usd=max(usd, root.usd or 0)), True)
-        elif (tokens := root.spent_tokens + budget.tokens - own.spent_tokens) > (root.tokens or 0):
-            self.set(session.root_id, session.root_id, Budget(tokens), True)
 
     def renew(self, id: str, tokens: int) -> None:
         self._store.execute(
@@ -87,10 +81,11 @@ class Budgets:
         )
 
     def allowance(self, id: str) -> Allowance | None:
-        for row in self._rows((id,)):
-            spent = round(row["spent_tokens"]), row["spent_usd"]
-            return Allowance(*spent, bool(row["renews"]), row["tokens"], row["usd"])
-        return None
+        row = self._store.row("SELECT * FROM budgets WHERE id = ?", id)
+        return _allowance(row) if row else None
+
+    def binding(self, ids: tuple[str, ...]) -> list[Allowance]:
+        return list(map(_allowance, self._rows(ids)))
 
     def check(self, ids: tuple[str, ...]) -> None:
         self._require_room(self._rows(ids))
@@ -98,13 +93,15 @@ class Budgets:
     def allows(self, ids: tuple[str, ...]) -> bool:
         return not any(_limit_reached(row) for row in self._rows(ids))
 
-    async def wait_for_room(self, ids: tuple[str, ...], unpriced_model: str | None) -> None:
-        """Waits while the requests in flight might use up what is left."""
+    async def wait_for_room(
+        self, ids: tuple[str, ...], unpriced_model: str | None
+    ) -> tuple[str, ...]:
+        """Waits while the requests in flight might use up what is left. Gives the ids that bind."""
         while True:
             rows = self._rows(ids)
             self._require_room(rows, unpriced_model)
             if not any(map(self._spoken_for, rows)):
-                return
+                return tuple(row["id"] for row in rows)
             await self._store.changed()
 
     @contextmanager
@@ -120,8 +117,8 @@ class Budgets:
 
     def charge(self, ids: tuple[str, ...], usage: Usage) -> None:
         self._store.execute(
-            "UPDATE budgets SET spent_tokens = spent_tokens + ?, spent_usd = spent_usd + ? "
-            f"WHERE id IN ({_marks(ids)})",
+            "UPDATE budgets SET spent_tokens = spent_tokens + ?1, spent_usd = spent_usd + ?2 "
+            f"WHERE {_binding(len(ids), first=3)}",
             *(counted_tokens(usage), usage.usd or 0, *ids),
         )
 
@@ -147,11 +144,19 @@ class Budgets:
         return bool(_limit_reached(row, tokens, microdollars / 1e6))
 
     def _rows(self, ids: tuple[str, ...]) -> list[Row]:
-        return self._store.rows(f"SELECT * FROM budgets WHERE id IN ({_marks(ids)})", *ids)
+        return self._store.rows(f"SELECT * FROM budgets WHERE {_binding(len(ids))}", *ids)
 
 
-def _marks(ids: tuple[str, ...]) -> str:
-    return ",".join("?" * len(ids))
+@cache
+def _binding(count: int, first: int = 1) -> str:
+    """Of the listed budgets, a root's default binds only if the user gave none of the others."""
+    listed = f"id IN ({', '.join(f'?{first + number}' for number in range(count))})"
+    return f"{listed} AND renews = (SELECT min(renews) FROM budgets WHERE {listed})"
+
+
+def _allowance(row: Row) -> Allowance:
+    spent = round(row["spent_tokens"]), row["spent_usd"]
+    return Allowance(*spent, bool(row["renews"]), row["tokens"], row["usd"])
 
 
 def _limit_reached(row: Row, more_tokens: int = 0, more_usd: float = 0) -> str | None:

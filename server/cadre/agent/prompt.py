@@ -120,10 +120,11 @@ class Prompt:
         """A request counts as in flight until it is billed, however long the database is busy."""
         services, model, draft = self._services, self._model, Draft()
         estimate = model.estimate(conversation.tokens)
-        await services.budgets.wait_for_room(self._budgets, None if model.priced else model.name)
+        unpriced = None if model.priced else model.name
+        binding = await services.budgets.wait_for_room(self._budgets, unpriced)
 
         reply = None
-        with services.budgets.reserving(self._budgets, estimate):
+        with services.budgets.reserving(binding, estimate):
             try:
                 with services.drafts.showing(self.header.id, draft if is_step else Draft()):
                     reply = await conversation.ask(draft)

@@ -127,10 +127,10 @@ class Control(Struct, frozen=True):
         await self._check_resumable(header, params.confirm_branch)
 
         async with services.store.transaction():
-            header = services.sessions.header(header.id)  # It may be gone by now.
+            session = self._views.session(header.id)  # It may be gone by now.
             services.holds.require_owner(header.path)
             if params.budget:
-                services.budgets.grant(header.id, header, params.budget)
+                services.budgets.set(header.id, header.id, params.budget, session.usage)
             outcome = services.sessions.outcome(header.id)
             unfinished = outcome and outcome.stop_reason in ("cancelled", "error", "budget")
             if unfinished:

@@ -125,7 +125,7 @@ class Gate:
 
         child = self._insert(provider.prepare(child, parent), launch.origin)
         if request.budget:
-            self._services.budgets.grant(child.id, child, request.budget)
+            self._services.budgets.set(child.id, child.id, request.budget)
         self._services.budgets.check(covering(child))
         if child.write_scopes:
             self._claims.put(child.id, child.writer, child.write_scopes)

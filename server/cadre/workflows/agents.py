@@ -127,9 +127,7 @@ class Agents:
         tokens, usd = (
             cost / self._answered * self._unanswered for cost in (self._tokens, self._usd)
         )
-        for id in self._run.budgets:
-            if not (budget := self._services.budgets.allowance(id)):
-                continue
+        for budget in self._services.budgets.binding(self._run.budgets):
             if budget.tokens is not None and budget.spent_tokens + tokens > budget.tokens:
                 amounts = f"{budget.tokens:,} tokens", f"{budget.spent_tokens + tokens:,.0f}"
             elif budget.usd is not None and budget.spent_usd + usd > budget.usd:

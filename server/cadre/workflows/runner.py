@@ -193,11 +193,8 @@ class Runner:
             raise Refusal(Code.INVALID_STATE, message)
 
     def _set_budget(self, run: Record, budget: Budget) -> None:
-        budgets = self._services.budgets
-        if budgets.allowance(run.id) is None:  # What it has spent so far counts.
-            budgets.set(run.id, run.parent.id, budget)
-            budgets.charge((run.id,), self._runs.views([run.id])[0].usage)
-        budgets.grant(run.id, run.parent, budget)
+        spent = self._runs.views([run.id])[0].usage
+        self._services.budgets.set(run.id, run.parent.id, budget, spent)
         self._runs.set(run.id, warning=None)
 
     async def _dismiss_children(self, id: str) -> None:

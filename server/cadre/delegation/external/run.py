@@ -102,7 +102,7 @@ class Run:
         self._services.budgets.check(covering(self.header))
 
     def dollars_left(self) -> float | None:
-        budgets = filter(None, map(self._services.budgets.allowance, covering(self.header)))
+        budgets = self._services.budgets.binding(covering(self.header))
         return min((b.usd - b.spent_usd for b in budgets if b.usd is not None), default=None)
 
     @contextmanager
