@@ -66,9 +66,10 @@ class Files:
 
             def revise(current: Version | None) -> Version:
                 old = _text_of(path, file, current) if current or path.exists() else b""
-                if _fingerprint(current) != seen:
+                revised = _revised(file, current, edit.rewrite(file, old, content))
+                if _fingerprint(current) != seen:  # Last, as a read would not mend those faults.
                     raise _Unseen(current)
-                return _revised(file, current, edit.rewrite(file, old, content))
+                return revised
 
             try:
                 change = await self._apply(file, writer, revise, seen)
