@@ -97,7 +97,9 @@ def test_a_read_only_folder_is_named_with_its_fix_and_its_work_stays_readable(ca
 def test_bad_usage_is_exit_2_and_creates_nothing(cadre, machine):
     assert "empty" in cadre("run", " ", expect=2).stderr
     assert "empty" in cadre("run", "-", expect=2).stderr
-    assert "at most" in cadre("run", "-", input="x" * 4_000_001, expect=2).stderr
+    endless = cadre.start("run", "-")
+    print("x" * arguments.MOST_READ, end="", file=endless.stdin, flush=True)
+    assert "at most" in endless.stderr.read() and endless.wait() == 2
     assert "quotes" in cadre("run", "hello", "--budget", "bash.50", expect=2).stderr
     cadre("run", "hello", "--sandbox", "none", expect=2)
     cadre("ralph", "hello", "--max-rounds", "0", expect=2)

@@ -56,6 +56,13 @@ def test_the_options_reach_the_session_and_the_prompt_can_come_from_stdin(cadre,
     assert "spawn_teammate" in request.tools
 
 
+def test_an_answer_reaches_a_pipe_whole_whatever_the_code_page(cadre, machine, model):
+    machine.environment["PYTHONIOENCODING"] = "cp1252"
+    model.default("Déjà → 完")
+
+    assert cadre("run", "hello", text=False).stdout.decode().strip() == "Déjà → 完"
+
+
 def test_a_failed_child_makes_the_exit_code_1_although_the_lead_answers(cadre, model):
     model.script("LEAD", child("ann"), "I did without.")
     model.script("CHILD", Fail(400, "No such thing."))

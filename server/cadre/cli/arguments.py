@@ -11,14 +11,14 @@ AMOUNT = r"(\d{1,15}(?:\.\d+)?|\.\d+)"
 TOKENS = re.compile(rf"{AMOUNT}([km]?)")
 DOLLARS = re.compile(rf"\${AMOUNT}|{AMOUNT} ?(?:usd|\$)")
 SCALES = {"": 1, "k": 1000, "m": 1_000_000}
-LONGEST_FILE = 2**24
-"""Far more than a script may have, so that a cut one is still refused."""
+MOST_READ = 2**24
+"""More than a prompt or a script may have, so that a cut one is still refused."""
 
 
 def text(given: str) -> str:
     """`-` stands for all of standard input."""
     if given == "-":
-        given = sys.stdin.buffer.read().decode("utf-8-sig", "replace") if sys.stdin else ""
+        given = sys.stdin.buffer.read(MOST_READ).decode("utf-8-sig", "replace") if sys.stdin else ""
     if not given.strip():
         raise click.BadParameter("It is empty.")
     return given
@@ -57,7 +57,7 @@ def json_value(given: str) -> object:
 def script(given: str) -> str:
     try:
         with open(given, encoding="utf-8") as file:
-            return file.read(LONGEST_FILE)
+            return file.read(MOST_READ)
     except UnicodeDecodeError:
         raise click.BadParameter(f"{given!r} is not UTF-8. Save it as UTF-8.") from None
     except OSError as error:

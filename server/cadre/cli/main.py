@@ -57,8 +57,8 @@ def main() -> None:
     The exit code is 0 if the work completed, 1 if it did not or some agents failed, and 2 for bad
     usage or config.
     """
-    if sys.stdout:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # Windows gives pipes an old code page.
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
 
 
 @main.command()
