@@ -30,14 +30,23 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        system: [macos-latest, windows-latest]
+        include:
+          - { system: macos-latest, programs: bin }
+          - { system: windows-latest, programs: Scripts }
     runs-on: ${{ matrix.system }}
     timeout-minutes: 30
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.13"
+      # The tests expect `cadre` beside `python`, which on Windows holds only in an environment.
+      - run: |
+          python -m venv .venv
+          echo "$GITHUB_WORKSPACE/.venv/${{ matrix.programs }}" >> "$GITHUB_PATH"
       - run: pip install -e ".[dev]"
       - run: mypy
       - run: cadre demo
