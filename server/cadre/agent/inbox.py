@@ -34,10 +34,7 @@ class Inbox:
 
     def require_room(self, id: str) -> None:
         messages = f"FROM inbox WHERE {PENDING} AND kind = 'message'"
-        count, size = self._store.row(f"SELECT count(*), total(length(data)) {messages}", id) or (
-            0,
-            0,
-        )
+        [(count, size)] = self._store.rows(f"SELECT count(*), total(length(data)) {messages}", id)
         if count >= MOST_UNREAD or size >= MOST_UNREAD_CHARACTERS:
             raise Refusal(
                 Code.LIMIT_EXCEEDED,
@@ -77,13 +74,12 @@ class Inbox:
 
     def take(self, id: str, new_turn: bool) -> list[Input]:
         """All steering input, and for a new turn the oldest queued message, if it is next."""
-        steering = f"SELECT * FROM inbox WHERE {PENDING} AND delivery = 'steer'"
-        rows = self._store.rows(steering, id)
-        if new_turn:
-            sql = f"SELECT * FROM inbox WHERE {PENDING} AND wake ORDER BY number LIMIT 1"
-            rows += [row for row in self._store.rows(sql, id) if row["delivery"] == "queue"]
-
-        rows.sort(key=lambda row: row["number"])
+        next_waking = f"SELECT min(number) FROM inbox WHERE {PENDING} AND wake"
+        rows = self._store.rows(
+            f"SELECT * FROM inbox WHERE {PENDING} "
+            f"AND (delivery = 'steer' OR (? AND number = ({next_waking}))) ORDER BY number",
+            *(id, new_turn, id),
+        )
         for row in rows:
             self._store.execute("UPDATE inbox SET data = NULL WHERE number = ?", row["number"])
         return [_input(row) for row in rows]

@@ -69,15 +69,13 @@ class Agent:
         return True
 
     async def _steps(self) -> Outcome:
-        history = self._history
-        if not history.in_turn:
-            await self._take_input(new_turn=True)
-        prompt = await self._prompt(None)
+        history, prompt = self._history, None
         if history.open_step:
+            prompt = await self._prompt(None)
             await self._step_run(prompt).recover()
 
         while not (outcome := self.finished):
-            await self._take_input(new_turn=False)
+            await self._take_input()
             prompt = await self._prompt(prompt)
             await prompt.ask()
             if history.open_step:
@@ -90,8 +88,9 @@ class Agent:
         last = self._history.turn[-1] if self._history.turn else None
         return last if isinstance(last, ReplyEvent) and not last.calls else None
 
-    async def _take_input(self, new_turn: bool) -> None:
+    async def _take_input(self) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()
+        new_turn = not self._history.in_turn
         if new_turn or self._answer or self._services.inbox.has_steering(self._id):
             async with self._services.store.transaction():
                 if self._answer:  # It did not end the turn, so a structured result is still due.

@@ -36,6 +36,11 @@ class Activations:
         """Called inside the transaction in which a session settles."""
         live.runners[KIND] = self
 
+    def begin(self, child: Header, task: MessageEvent) -> None:
+        """Gives a new child its task, and starts it."""
+        self._inbox.put(child.id, _briefed(child, task), "steer", wake=True, parked=False)
+        self._start(child)
+
     def deliver(
         self,
         to: Header,
@@ -49,13 +54,13 @@ class Activations:
         if self._inbox.status(to.id, input.id):
             return
         if to.answers_once and not self._holds.get(to.id):
-            if isinstance(input, MessageEvent) and not input.task:
+            if isinstance(input, MessageEvent):
                 raise Refusal(
                     Code.UNSUPPORTED_CAPABILITY,
                     f"{to.label} ({to.id}) was started for one answer, and has ended. "
                     "Start a new agent, as continuable if you want to talk with it.",
                 )
-            wake = wake and isinstance(input, MessageEvent)
+            wake = False
 
         if isinstance(input, MessageEvent):
             input = self._accept(to, input)
@@ -70,21 +75,14 @@ class Activations:
     def wake(self, header: Header, signal: Signal = "resume") -> None:
         if hold := self._holds.get(header.id):
             self._live.signal(hold, signal)
-        elif self._has_slot(header):
-            self._live.start(header.id, KIND, header.path, header.pool)
-            self._sessions.set_woken(header.id)
         else:
-            raise Refusal(
-                Code.ACTIVATION_LIMIT_REACHED,
-                f"{self._pool_size()} continuable agents are active already, which is the limit "
-                "(`limits.max_active_subagents`). Wait for one to settle, or stop one.",
-            )
+            self._start(header)
 
     async def run(self, work: Work) -> None:
         header = self._sessions.header(work.id)
         worker = self._providers.open(header)
         has_turn = self._has_turn(work, worker)
-        if self._sessions.is_held(work.id):  # It was revived along with an ancestor.
+        if not has_turn and self._sessions.is_held(work.id):  # It was revived with an ancestor.
             work.scope.cancel()
 
         while True:
@@ -107,12 +105,11 @@ class Activations:
                     self._stop_dependants(header, work)
 
                 has_turn = self._has_turn(work, worker)
-                if has_turn or self._holds.live_within(header.path, besides=work.id):
-                    self._holds.mark(work.id, busy=has_turn)
-                elif self._holds.count(header.path) > 1:
-                    return self._suspend(work.id, "Work that it waits for was interrupted.")
-                else:
+                if not has_turn and self._holds.count(header.path) == 1:
                     return self._settle(header, work.ending)
+                if not (has_turn or self._holds.live_within(header.path, besides=work.id)):
+                    return self._suspend(work.id, "Work that it waits for was interrupted.")
+                self._holds.mark(work.id, busy=has_turn)
 
     def close(self, id: str, signal: Signal) -> None:
         header = self._sessions.header(id)
@@ -137,14 +134,21 @@ class Activations:
             elif not self._inbox.has_waking(id):  # Input is what waits for a slot.
                 self.deliver(header, NoticeEvent(new_id(), GO_ON), defer=True)
 
+    def _start(self, header: Header) -> None:
+        if not self._has_slot(header):
+            raise Refusal(
+                Code.ACTIVATION_LIMIT_REACHED,
+                f"{self._pool_size()} continuable agents are active already, which is the limit "
+                "(`limits.max_active_subagents`). Wait for one to settle, or stop one.",
+            )
+        self._live.start(header.id, KIND, header.path, header.pool)
+        self._sessions.set_woken(header.id)
+
     def _accept(self, to: Header, message: MessageEvent) -> MessageEvent:
         if message.sender and message.sender.id == to.parent_id and to.started_by == "user":
             self._sessions.set_asked(to.id, True)
-        if not self._inbox.never_messaged(to.id):
-            self._inbox.require_room(to.id)
-            return message
-        told = "\n\n".join(filter(None, (briefing(to), message.briefing)))
-        return replace(message, briefing=told or None)
+        self._inbox.require_room(to.id)
+        return _briefed(to, message) if self._inbox.never_messaged(to.id) else message
 
     def _has_turn(self, work: Work, worker: Worker) -> bool:
         asked, work.asked = work.asked, set()
@@ -212,6 +216,11 @@ class Activations:
 
     def _pool_size(self) -> int:
         return self._services.settings.last_good().limits.max_active_subagents
+
+
+def _briefed(header: Header, first: MessageEvent) -> MessageEvent:
+    told = "\n\n".join(filter(None, (briefing(header), first.briefing)))
+    return replace(first, briefing=told or None)
 
 
 def _is_final(outcome: Outcome | Pause | None) -> bool:

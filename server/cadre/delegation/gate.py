@@ -132,7 +132,7 @@ class Gate:
 
         sender = Sender(parent.id, "parent") if launch.started_by == "agent" else None
         task = MessageEvent(child.id, request.prompt, sender, task=True, briefing=launch.briefing)
-        self._activations.deliver(child, task)
+        self._activations.begin(child, task)
         return child
 
     def may_delegate(self, parent: Header, max_depth: int | None = None) -> bool:
