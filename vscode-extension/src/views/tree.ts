@@ -41,6 +41,7 @@ export class Tree implements TreeDataProvider<Node>, Disposable {
   readonly onDidChangeTreeData = this.changed.event;
   private readonly top: Pick<Node, "id" | "shown" | "children">;
   private readonly openers = new Map<string, Disposable>();
+  private readonly unfolded = new Set<string>();
   private timer?: NodeJS.Timeout;
 
   constructor(id: string, projects: Projects, rowsOf: (project: Project) => Row[]) {
@@ -60,7 +61,7 @@ export class Tree implements TreeDataProvider<Node>, Disposable {
 
   getChildren(parent = this.top): Node[] {
     const rows = folded(parent.children?.() ?? []);
-    parent.shown = rows.map((row) => ({ ...row, id: idOf(parent, row) }));
+    parent.shown = rows.map((row) => ({ ...row, id: this.idOf(parent, row) }));
     return parent.shown;
   }
 
@@ -90,13 +91,21 @@ export class Tree implements TreeDataProvider<Node>, Disposable {
     return name;
   }
 
+  /** VS Code heeds `expanded` only for a new id, so a row gets one when it can or should unfold. */
+  private idOf(parent: { id: string }, row: Row): string {
+    const id = `${parent.id}/${row.key}`;
+    if (!row.children) return id;
+    if (row.expanded) this.unfolded.add(id);
+    return id + (this.unfolded.has(id) ? "-" : "+");
+  }
+
   /** The rows below this one to draw again, or `undefined` if its list itself has changed. */
   private compare(parent: typeof this.top): Node[] | undefined {
     const { shown, children } = parent;
     if (!shown) return [];
     const rows = folded(children?.() ?? []);
-    if (rows.length !== shown.length || rows.some((row, at) => idOf(parent, row) !== shown[at]?.id))
-      return;
+    const moved = rows.some((row, at) => this.idOf(parent, row) !== shown[at]?.id);
+    if (moved || rows.length !== shown.length) return;
 
     return shown.flatMap((node, at) => {
       const before = JSON.stringify(node.item);
@@ -108,11 +117,6 @@ export class Tree implements TreeDataProvider<Node>, Disposable {
 
 export function iconOf({ icon, color }: Pick<Look, "icon" | "color">): ThemeIcon {
   return new ThemeIcon(icon, color ? new ThemeColor(color) : undefined);
-}
-
-/** VS Code heeds `expanded` only for a new id, so a row that gains children gets one. */
-function idOf(parent: { id: string }, row: Row): string {
-  return `${parent.id}/${row.key}${row.children ? "+" : ""}`;
 }
 
 /** A change to a row sends all its children again, so long lists are cut. */
