@@ -47,6 +47,9 @@ export async function offer(
 
 function remediesFor(error: unknown): Remedies {
   if (error instanceof Failure) return error.remedies;
+  if (messageOf(error).includes("`cadre.claudeSdk`")) {
+    return { "Install It (300 MB)": ["cadre.addClaudeSdk"] };
+  }
   if (codeOf(error) === "INVALID_CONFIG") {
     return { "Choose Model": ["cadre.chooseModel"], "Open Config": ["cadre.openConfig"] };
   }

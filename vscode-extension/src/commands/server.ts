@@ -9,7 +9,7 @@ import { counted, dotted } from "../wording";
 import type { Commands, Parts } from "./parts";
 import { pick } from "./prompts";
 
-export function serverCommands({ projects, targets }: Parts): Commands {
+export function serverCommands({ launcher, projects, targets }: Parts): Commands {
   return {
     async restartServer(target?: Target) {
       const started = projects.all().filter(({ phase }) => phase !== "idle");
@@ -36,6 +36,8 @@ export function serverCommands({ projects, targets }: Parts): Commands {
         ? commands.executeCommand("cadre.openConfig")
         : window.showTextDocument(Uri.joinPath(project.folder.uri, source)));
     },
+
+    addClaudeSdk: () => launcher.addClaudeSdk(),
 
     showLog: () => log.show(),
 

@@ -22,10 +22,12 @@ const KEEP_UNUSED_MS = 30 * 24 * 3600 * 1000;
 type Run = (program: string, ...args: string[]) => Promise<unknown>;
 
 /** Returns the path of `cadre`. Each install has a new folder, so that windows cannot collide. */
-export async function installed(context: ExtensionContext): Promise<string> {
+export async function installed(context: ExtensionContext, extras: string): Promise<string> {
   const carried = context.asAbsolutePath("dist/wheel");
   const wheel = join(carried, (await readdir(carried)).find((name) => name.endsWith(".whl")) ?? "");
-  const hash = createHash("sha256").update(await readFile(wheel));
+  const hash = createHash("sha256")
+    .update(await readFile(wheel))
+    .update(extras);
   const storage = join(context.globalStorageUri.fsPath, "servers");
   const prefix = join(storage, `${hash.digest("hex").slice(0, 12)}-`);
 
@@ -33,7 +35,7 @@ export async function installed(context: ExtensionContext): Promise<string> {
   const folders = (await readdir(storage)).map((name) => join(storage, name));
   const folder =
     folders.find((folder) => folder.startsWith(prefix) && isWhole(folder)) ??
-    (await installWithProgress(wheel, await mkdtemp(prefix), storage));
+    (await installWithProgress(wheel + extras, await mkdtemp(prefix), storage));
 
   await writeFile(join(folder, STAMP), "");
   for (const other of folders) removeIfUnused(other).catch((error) => log.warn(messageOf(error)));

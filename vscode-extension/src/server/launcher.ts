@@ -4,6 +4,7 @@ import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { ConfigurationTarget, type ExtensionContext, env, workspace } from "vscode";
+import { Failure } from "../log";
 import { installed } from "./install";
 
 export interface Launch {
@@ -29,7 +30,8 @@ export class Launcher {
   async program(): Promise<string> {
     const named = settings().get<string>("serverPath")?.trim();
     if (named) return named.replace(/^~(?=[\\/])/, homedir);
-    this.installing ??= installed(this.context).finally(() => {
+    const extras = settings().get("claudeSdk") ? "[claude]" : "";
+    this.installing ??= installed(this.context, extras).finally(() => {
       this.installing = undefined;
     });
     return this.installing;
@@ -49,6 +51,13 @@ export class Launcher {
   async addEndpoint(name: string, endpoint: Endpoint): Promise<void> {
     const endpoints = { ...settings().get<object>("endpoints"), [name]: endpoint };
     await settings().update("endpoints", endpoints, ConfigurationTarget.Global);
+  }
+
+  async addClaudeSdk(): Promise<void> {
+    if (settings().get("serverPath")) {
+      throw new Failure("`cadre.serverPath` names your own server. Install its `claude` extra.");
+    }
+    await settings().update("claudeSdk", true, ConfigurationTarget.Global);
   }
 
   async setKey(variable: string, key: string): Promise<void> {
