@@ -6,7 +6,7 @@ WORKFLOW = '''"""Greets everyone."""
 phase("greet")
 greetings = await parallel([agent(f"Greet {name}", label=name) for name in args["names"]])
 log("All were asked.")
-return greetings
+return greeting
 '''
 
 
@@ -46,14 +46,14 @@ async def test_the_user_builds_a_team_and_follows_its_tasks_in_the_list_and_the_
         await expect(window.graph.locator(".facts")).to_contain_text(["done", "ready"])
 
 
-async def test_a_workflow_is_run_from_its_lens_stopped_and_resumed_and_a_ralph_loop_is_verified(
+async def test_a_workflow_is_stopped_resumed_mended_and_retried_and_a_ralph_loop_is_verified(
     machine, model, vscode
 ):
     machine.write(".agents/workflows/greet.py", WORKFLOW)
     slow = Gate("Hello, Ben.")
     model.script("Greet ada", "Hello, Ada.")
     model.script("Greet ben", slow)
-    model.script("Greet cy", Fail(400, "Not this one."))
+    model.script("Greet cy", Fail(400, "Not this one.", then="Hello, Cy."))
     for objective, status in (("Finish it", "complete"), ("Give up", "blocked")):
         report = {"status": status, "summary": "All is well."}
         model.script(objective, call("submit_result", result=report))
@@ -78,10 +78,25 @@ async def test_a_workflow_is_run_from_its_lens_stopped_and_resumed_and_a_ralph_l
         await expect(run).to_contain_text("stopped")
         slow.open()
         await window.act(run, "Resume")
-        await window.press(window.toast("greet: done"), "Show Result")
-        await expect(window.editor).to_contain_text("Hello, Ben.")
-        await expect(window.editor).to_contain_text("All were asked.")
-        assert len(model.seen("Greet ada")) == 1
+        await window.press(window.toast("line 5"), "Mend Script")
+        resume = window.editor.get_by_role("button", name="Resume “greet” with this script")
+        await expect(resume).to_be_visible()
+        await window.editor.get_by_text("return greeting").click()
+        await window.page.keyboard.press("End")
+        await window.page.keyboard.insert_text("s")
+        await resume.click()
+        await expect(run).to_contain_text("done · 2/3 · 1 failed")
+
+        await window.act(run, "Retry Failed Agents")
+        await window.press(window.toast("greet: done · 3/3"), "Show Result")
+        for text in ("Hello, Ben.", "Hello, Cy.", "All were asked."):
+            await expect(window.editor).to_contain_text(text)
+        assert [len(model.seen(f"Greet {name}")) for name in ("ada", "cy")] == [1, 2]
+
+        await window.menu(window.row("Agents", "ada"), "Delete Session")
+        await window.press(window.dialog, "Delete")
+        await expect(window.row("Agents", "ada")).to_have_count(0)
+        await expect(window.row("Agents", "ben")).to_be_visible()
 
         await window.run("Cadre: Start Ralph Loop")
         await window.answer("Ralph Loop", "Finish it")

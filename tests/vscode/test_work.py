@@ -1,5 +1,6 @@
 from playwright.async_api import expect
 
+from tests.external.agents import fake
 from tests.support.model import Calls, Gate, Say, Tokens, call
 
 PRICES = "rate = 1\n\n\n\nfee = 2\n"
@@ -163,13 +164,14 @@ async def test_the_user_approves_commands_and_raises_a_budget_and_model_text_sta
         assert not (machine.root / "two.txt").exists()
 
 
-async def test_a_continuable_fork_works_in_a_worktree_until_its_changes_are_applied(
+async def test_a_fork_in_a_worktree_is_interrupted_and_its_changes_are_discarded_or_applied(
     machine, model, vscode
 ):
+    machine.configure(providers={"stranger": fake(machine)})
     machine.write("prices.py", PRICES)
     model.script("Remember", "I will.")
     model.script("Waive the fee", edit("fee = 2", "fee = 0"), "Waived.")
-    model.script("And then?", "Nothing more.")
+    model.script("And then?", call("write", file_path="note.txt", content="Waived.\n"), Gate())
 
     async with vscode() as window:
         await window.status.click()
@@ -194,10 +196,18 @@ async def test_a_continuable_fork_works_in_a_worktree_until_its_changes_are_appl
         await window.asked("Delegate a Task")
         await window.page.keyboard.press("Enter")
         await expect(window.conversation.locator(".entries")).to_contain_text("Waived.")
+        await expect(window.row("Agents", "Remember")).to_contain_text("done")
+        await window.page.reload()  # A settled tree is drawn folded, until it works again.
+        await window.menu(window.row("Changes", "Waive the fee"), "Open Conversation")
+        await expect(window.conversation.locator(".entries")).to_contain_text("Waived.")
         await window.say("And then?")
-        await expect(window.conversation.locator(".entries")).to_contain_text("Nothing more.")
+        await expect(window.conversation.locator(".draft")).to_contain_text("done")
+        await window.act(window.row("Agents", "Waive the fee"), "Interrupt")
+        await expect(window.conversation.locator(".entries")).to_contain_text("Turn ended: stopped")
         assert "Remember" in model.seen("Waive the fee")[0].texts[0]
 
+        await window.act(window.row("Changes", "note.txt"), "Discard Unapplied Changes")
+        await window.press(window.dialog, "Discard")
         writer = window.row("Changes", "Waive the fee")
         await expect(writer).to_contain_text("1 file to apply")
         await window.act(writer, "Review Changes")
@@ -206,3 +216,21 @@ async def test_a_continuable_fork_works_in_a_worktree_until_its_changes_are_appl
         await window.act(writer, "Apply Changes")
         await expect(window.toast("Applied prices.py")).to_be_visible()
         assert machine.read("prices.py") == PRICES.replace("2", "0")
+        assert not (machine.root / "note.txt").exists()
+
+        await window.act(writer, "Revert Changes")
+        await expect(window.toast("Reverted prices.py")).to_be_visible()
+        assert machine.read("prices.py") == PRICES
+        await window.press(window.toast("Reverted prices.py"), "Undo")
+        await expect(window.toast("Brought back prices.py")).to_be_visible()
+        assert machine.read("prices.py") == PRICES.replace("2", "0")
+
+        await window.run("Cadre: Delegate a Task")
+        await window.type("Delegate a Task", "say('From outside.')")
+        await window.press(window.box, "Choose Who Does It")
+        await expect(window.choice("stranger")).to_contain_text("runs outside the sandbox")
+        await window.pick("Who Does It", "stranger")
+        await expect(window.box).to_contain_text("stranger · one answer")
+        await window.page.keyboard.press("Enter")
+        await expect(window.conversation.locator(".reply")).to_have_text(["From outside."])
+        await expect(window.conversation.get_by_role("button", name="Send")).to_be_disabled()

@@ -190,6 +190,12 @@ class Workbench:
         await row.hover()
         await row.get_by_role("button", name=action).click()
 
+    async def menu(self, row, action):
+        """Chooses from a row's context menu, which heeds no click in its first moments."""
+        await row.click(button="right")
+        await self.page.get_by_role("menuitem", name=action).hover()
+        await self.page.keyboard.press("Enter")
+
     async def tooltip(self, place, text):
         """A tooltip closes when its row is drawn again, so this may take several tries."""
         tooltip = self.page.locator(".monaco-hover", has_text=text)

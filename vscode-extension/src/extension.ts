@@ -3,6 +3,7 @@
 import { commands, Disposable, type ExtensionContext, window, workspace } from "vscode";
 import { delegateCommands } from "./commands/delegate";
 import { demoCommands } from "./commands/demo";
+import { mendCommands } from "./commands/mend";
 import { modelCommands } from "./commands/model";
 import { offeredCommands } from "./commands/offered";
 import type { Parts } from "./commands/parts";
@@ -28,6 +29,7 @@ import { Tree } from "./views/tree";
 const COMMANDS = [
   delegateCommands,
   demoCommands,
+  mendCommands,
   modelCommands,
   offeredCommands,
   reviewCommands,

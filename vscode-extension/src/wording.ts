@@ -57,6 +57,14 @@ export function actionsOn(work: Session | Run): Action[] {
   return actions;
 }
 
+export function canRetry(run: Run): boolean {
+  return run.status === "settled" && run.counts.failed > 0;
+}
+
+export function canMend(run: Run): boolean {
+  return run.kind === "workflow" && run.status !== "running";
+}
+
 export function lookOfTask(task: Task): Look {
   if (task.status === "completed") return LOOKS.completed;
   if (task.ownerStopped) return { word: "owner has stopped", icon: "warning", color: WARNING };

@@ -4,7 +4,7 @@ import { commands, window } from "vscode";
 import { messageOf } from "../log";
 import type { Project, Target } from "../project";
 import type { RunInFull, StartWorkflow } from "../protocol";
-import { dotted, lines, progressOf, spend } from "../wording";
+import { canRetry, dotted, lines, progressOf, spend } from "../wording";
 import type { Commands, Parts } from "./parts";
 import { ask, pick } from "./prompts";
 
@@ -38,11 +38,7 @@ export function runCommands({ targets, texts }: Parts): Commands {
     },
 
     async retryFailed(target?: Target) {
-      const { project, work } = await targets.run(
-        "Retry Failed Agents",
-        target,
-        (run) => run.status === "settled" && run.counts.failed > 0,
-      );
+      const { project, work } = await targets.run("Retry Failed Agents", target, canRetry);
       await project.request("workflow/resume", { runId: work.id, retryFailed: true });
     },
 

@@ -85,7 +85,8 @@ export function sessionCommands({ projects, targets, conversation }: Parts): Com
       let unapplied = 0;
       for (const agent of agents.filter((agent) => agent.unapplied)) {
         await state.session(agent.sessionId);
-        const within = state.lineage(agent.sessionId).some(({ id }) => id === doomed.id);
+        const line = state.lineage(agent.sessionId);
+        const within = line.some(({ id, runId }) => [id, runId].includes(doomed.id));
         if (within) unapplied += agent.unapplied ?? 0;
       }
       const lost = unapplied ? ` Unapplied changes to ${counted(unapplied, "file")} are lost.` : "";
@@ -94,9 +95,10 @@ export function sessionCommands({ projects, targets, conversation }: Parts): Com
         `Their edits stay in your files, and can no longer be reverted.${lost}`,
         "Delete",
       );
+      const discard = unapplied > 0;
       await (isSession(doomed)
-        ? project.request("session/delete", { sessionId: doomed.id, discard: unapplied > 0 })
-        : project.request("workflow/delete", { runId: doomed.id }));
+        ? project.request("session/delete", { sessionId: doomed.id, discard })
+        : project.request("workflow/delete", { runId: doomed.id, discard }));
     },
 
     async showApproval() {

@@ -6,6 +6,8 @@ import type { Allowance, Run, Session } from "../protocol";
 import type { State } from "../server/state";
 import {
   actionsOn,
+  canMend,
+  canRetry,
   conditionOf,
   counted,
   doing,
@@ -98,7 +100,7 @@ class AgentRows {
     const hasVerdict = brief.kind === "ralph" && brief.stopReason === "completed";
     const run = (hasVerdict && this.state.answer("workflow/get", { runId: brief.id })) || brief;
     const look = lookOfRun(run);
-    const retry = run.status === "settled" && run.counts.failed > 0;
+    const flags = [...actionsOn(run), canRetry(run) && "retry", canMend(run) && "mend"];
     return {
       key: run.id,
       project: this.project,
@@ -110,7 +112,7 @@ class AgentRows {
         label: run.name,
         iconPath: iconOf(look),
         description: dotted(progressOf(run), elapsed(run, run.createdAt), spend(run.usage)),
-        contextValue: ["run", ...actionsOn(run), ...(retry ? ["retry"] : [])].join(" "),
+        contextValue: ["run", ...flags.filter(Boolean)].join(" "),
         tooltip: lines(run.description, run.warning, run.error, budgetOf(run.budget)),
       },
     };

@@ -6,7 +6,7 @@ import type { Project } from "../project";
 import type { Projects } from "../projects";
 import type { Approval, Run } from "../protocol";
 import type { State } from "../server/state";
-import { answersTo, LOOKS, lookOfRun, progressOf } from "../wording";
+import { answersTo, canMend, LOOKS, lookOfRun, progressOf } from "../wording";
 import type { Conversation } from "./conversation";
 
 export function raiseAlerts(projects: Projects, conversation: Conversation): void {
@@ -50,10 +50,14 @@ async function announce(project: Project, { id, status, stopReason }: Run): Prom
   if (status !== "settled" || stopReason === "cancelled") return;
   const run = await project.request("workflow/get", { runId: id });
   const well = lookOfRun(run).icon === LOOKS.completed.icon;
+  const target = { project, runId: id };
+  const remedies: Remedies = { "Show Result": ["cadre.showRun", target] };
+  if (stopReason === "error" && canMend(run))
+    remedies["Mend Script"] = ["cadre.mendScript", target];
   void offer(
     well ? window.showInformationMessage : window.showWarningMessage,
     `${run.name}: ${progressOf(run)}. ${run.error ?? ""}`,
-    { "Show Result": ["cadre.showRun", { project, runId: run.id }] },
+    remedies,
   );
 }
 

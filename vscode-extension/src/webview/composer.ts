@@ -1,6 +1,7 @@
 // The input box. Each session keeps its own unsent text.
 
 import type { Session } from "../protocol";
+import { takesInput } from "../wording";
 import { button, element } from "./dom";
 import { host, tell } from "./host";
 
@@ -50,7 +51,9 @@ export class Composer {
     this.queue.hidden = !running;
     this.steer.textContent = running ? "Steer" : "Send";
     this.steer.title = running ? "Add this to the agent's next step (Enter)" : "Send (Enter)";
-    this.input.placeholder = session ? "Message this agent" : "Describe what to do";
+    this.steer.disabled = !!session && !takesInput(session);
+    const invitation = session ? "Message this agent" : "Describe what to do";
+    this.input.placeholder = this.steer.disabled ? "This agent takes no more messages" : invitation;
   }
 
   focus(): void {
