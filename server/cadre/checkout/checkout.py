@@ -109,7 +109,9 @@ class Checkout:
             await self._watcher.swept()
 
     async def adopt_branch(self, root_session_id: str) -> None:
-        await self._branches.adopt(root_session_id)
+        """What the user has a settled root do is meant for the branch that they are on now."""
+        if not self._holds.count(f"{root_session_id}/"):
+            await self._branches.adopt(root_session_id)
 
     async def confirm_branch(self, root_session_id: str, confirmed: bool) -> None:
         await self._branches.resume(root_session_id, confirmed)

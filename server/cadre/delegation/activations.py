@@ -180,7 +180,7 @@ class Activations:
             if work.ending:
                 self._live.signal(hold, "sweep")
             elif child and child.parent_id == header.id and _belongs_to_a_turn(child):
-                self._live.sweep(child.path, child.id)
+                self._live.sweep(child.path)
 
     def _suspend(self, id: str, reason: str) -> None:
         self._sessions.set_activity(id, reason)

@@ -1,6 +1,5 @@
 """Starting children, and holding the ones that answer once."""
 
-from functools import partial
 from typing import Annotated
 
 import anyio
@@ -17,7 +16,6 @@ from cadre.delegation.gate import Delegation, Gate, Launch
 from cadre.delegation.live import Live
 from cadre.errors import Code, Refusal
 from cadre.models.messages import Usage
-from cadre.store.holds import root_path
 from cadre.wire.fields import Json
 
 
@@ -71,7 +69,7 @@ class Children:
         except anyio.get_cancelled_exc_class():
             if not self._live.halting:
                 with anyio.CancelScope(shield=True):
-                    await self.stop(child)
+                    await self._live.stop(child)
             raise
 
     async def outcome(self, child: Header) -> Outcome:
@@ -81,14 +79,6 @@ class Children:
             reason = self._views.session(child.id).activity if not self._live.halting else None
             raise Pause(f"Session {child.id} was interrupted, and can be resumed. {reason or ''}")
         return self._services.sessions.outcome(child.id) or CANCELLED
-
-    async def stop(self, top: Header, held: bool = False) -> None:
-        """Ends a subtree. Cancellation goes down, and release comes back child first."""
-        await self._live.stop(top.path, top.id, partial(self._hold_for_user, top.id, held))
-
-    async def interrupt(self, id: str, held: bool = False) -> None:
-        """Cancels a session's turn, and parks its input. Its jobs and continuables go on."""
-        await self._live.interrupt(id, partial(self._hold_for_user, id, held))
 
     async def run(self, params: Delegation) -> RunResult:
         """Runs a child for one answer. Cancelling the request stops the child."""
@@ -114,7 +104,7 @@ class Children:
 
     async def cancel_job(self, params: JobRef) -> None:
         """Stops a job, and returns when it has ended."""
-        await self.stop(self._job(params))
+        await self._live.stop(self._job(params))
 
     async def list_jobs(self, params: ListJobs) -> JobList:
         """Lists the jobs of one session, or of the workspace."""
@@ -125,14 +115,8 @@ class Children:
     async def _start_for_user(self, request: Delegation, lifecycle: Lifecycle) -> Header:
         if request.parent_id:
             parent = self._services.sessions.header(request.parent_id)
-            if not self._services.holds.count(root_path(parent.path)):
-                await self._checkout.adopt_branch(parent.root_id)
+            await self._checkout.adopt_branch(parent.root_id)
         return await self.start(request, Launch(lifecycle, "user"))
-
-    def _hold_for_user(self, id: str, held: bool) -> None:
-        self._services.inbox.park(id)
-        if held:
-            self._services.sessions.set_held(id, True)
 
     def _job(self, ref: JobRef) -> Header:
         job = self._services.sessions.find(ref.job_id)

@@ -18,11 +18,9 @@ from cadre.agent.sessions import new_id
 from cadre.agent.views import Session, SessionRef, Views
 from cadre.checkout.checkout import Checkout
 from cadre.delegation.activations import Activations
-from cadre.delegation.children import Children
 from cadre.delegation.gate import UNTITLED, CreateSession, Gate
 from cadre.delegation.live import Live
 from cadre.errors import Code, Refusal
-from cadre.store.holds import root_path
 from cadre.wire.fields import Name, Text
 from cadre.wire.text import one_line
 
@@ -62,7 +60,6 @@ class Control(Struct, frozen=True):
     _live: Live
     _activations: Activations
     _gate: Gate
-    _children: Children
     _views: Views
     _checkout: Checkout
     _in_order: WeakValueDictionary[str, anyio.Lock] = field(default_factory=WeakValueDictionary)
@@ -95,7 +92,7 @@ class Control(Struct, frozen=True):
             header = services.sessions.header(id)
             if services.holds.status(id, header.path) == "interrupted":
                 await self._check_resumable(header, confirmed=False)
-            elif not services.holds.count(root_path(header.path)):
+            else:
                 await self._checkout.adopt_branch(header.root_id)
 
         async with services.store.transaction():
@@ -114,11 +111,11 @@ class Control(Struct, frozen=True):
     async def interrupt(self, params: SessionRef) -> None:
         """Cancels the current turn. From then on only the user wakes the session."""
         header = self._services.sessions.header(params.session_id)
-        await self._children.interrupt(header.id, held=True)
+        await self._live.interrupt(header.id, by_user=True)
 
     async def stop(self, params: SessionRef) -> None:
         """Ends all work in the session's subtree, and returns when it has ended."""
-        await self._children.stop(self._services.sessions.header(params.session_id), held=True)
+        await self._live.stop(self._services.sessions.header(params.session_id), by_user=True)
 
     async def resume(self, params: Resume) -> None:
         """Goes on with work that was interrupted, cancelled, failed or out of budget."""
@@ -171,7 +168,7 @@ class Control(Struct, frozen=True):
                 if not (holds.count(header.path) or worktrees.within(header.path)):
                     self._services.sessions.delete(header)
                     break
-            await self._children.stop(header, held=True)
+            await self._live.stop(header, by_user=True)
         self._services.store.reclaim()
 
     async def _check_resumable(self, header: Header, confirmed: bool) -> None:

@@ -8,10 +8,10 @@ from typing import Protocol
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
-from cadre.agent.inbox import Inbox
+from cadre.agent.header import Header
+from cadre.agent.services import Services
 from cadre.errors import Code, Refusal, StoreFailure
-from cadre.store.database import Store
-from cadre.store.holds import Hold, Holds, Signal, lineage
+from cadre.store.holds import Hold, Signal, lineage
 
 QUICKEST_POLL_SECONDS, SLOWEST_POLL_SECONDS = 0.05, 0.25
 """Other servers are followed closely while they commit, and cheaply while they do not."""
@@ -65,11 +65,12 @@ class Runner(Protocol):
 
 
 class Live:
-    def __init__(self, store: Store, holds: Holds, inbox: Inbox) -> None:
+    def __init__(self, services: Services) -> None:
         self.runners: dict[str, Runner] = {}
         self.on_failure: Callable[[str], None] = logger.error
-        self._store, self._holds, self._inbox = store, holds, inbox
-        store.on_lost = self._halt_if_working
+        self._store, self._holds = services.store, services.holds
+        self._sessions, self._inbox = services.sessions, services.inbox
+        self._store.on_lost = self._halt_if_working
         self._work: dict[str, Work] = {}
         self._failure: StoreFailure | None = None
         self._tasks: TaskGroup | None = None
@@ -127,8 +128,9 @@ class Live:
         elif signal in ("stop", "sweep"):
             self.runners[hold.kind].close(hold.id, signal)
 
-    def sweep(self, path: str, top: str) -> None:
-        """Stops a subtree, children first. `top` is the session at its head."""
+    def sweep(self, path: str) -> None:
+        """Stops a subtree, children first."""
+        top = lineage(path)[-1]
         self._inbox.park_within(path)
         for kind, runner in self.runners.items():
             for id in runner.stalled(path):
@@ -149,25 +151,28 @@ class Live:
             for id in runner.stalled(path):
                 runner.revive(id, path)
 
-    async def stop(self, path: str, top: str, prepare: Callable[[], None]) -> None:
-        """Sweeps a subtree, and returns when it has been released."""
+    async def stop(self, top: Header, by_user: bool = False) -> None:
+        """Sweeps a subtree, and returns when it has been released, child first."""
         async with self._store.transaction():
-            prepare()
-            ours = self._holds.owner(path) == self._holds.server
-            swept = [work for work in self._work.values() if work.path.startswith(path)]
-            self.sweep(path, top)
+            if by_user:
+                self._sessions.set_held(top.id, True)
+            ours = self._holds.owner(top.path) == self._holds.server
+            swept = [work for work in self._work.values() if work.path.startswith(top.path)]
+            self.sweep(top.path)
 
         if not ours:
-            await self.wait(top, path)
-            if self._holds.count(path):  # Its server ended first.
-                await self.stop(path, top, prepare)
+            await self.wait(top.id, top.path)
+            if self._holds.count(top.path):  # Its server ended first.
+                await self.stop(top)
         for work in swept:  # Not for the path, since a later message may have woken it again.
             await work.ended.wait()
 
-    async def interrupt(self, id: str, prepare: Callable[[], None]) -> None:
-        """Cancels the current turn, and returns when it is over."""
+    async def interrupt(self, id: str, by_user: bool = False) -> None:
+        """Cancels a session's turn and parks its input, and returns when the turn is over."""
         async with self._store.transaction():
-            prepare()
+            if by_user:
+                self._sessions.set_held(id, True)
+            self._inbox.park(id)
             work = self._work.get(id)
             scope = work and work.scope
             if hold := self._holds.get(id):
@@ -264,7 +269,7 @@ class Live:
                     self.signal(hold, hold.signal or "wake")
                 # Agents have gone on starting and waking each other since the stop was asked for.
                 for path in {hold.sweep_from for hold in holds if hold.sweep_from}:
-                    self.sweep(path, lineage(path)[-1])
+                    self.sweep(path)
 
 
 def first_leaf(error: BaseException) -> BaseException:

@@ -16,6 +16,7 @@ from cadre.agent.views import Views
 from cadre.delegation.activations import Activations
 from cadre.delegation.children import Children
 from cadre.delegation.gate import Delegation, Gate, Launch
+from cadre.delegation.live import Live
 from cadre.delegation.providers import Providers
 from cadre.errors import Code, Refusal
 from cadre.store.holds import lineage
@@ -75,13 +76,14 @@ class DelegationTools:
     def __init__(
         self,
         services: Services,
+        live: Live,
         gate: Gate,
         children: Children,
         activations: Activations,
         views: Views,
         providers: Providers,
     ) -> None:
-        self._services, self._gate, self._children = services, gate, children
+        self._services, self._live, self._gate, self._children = services, live, gate, children
         self._activations, self._views, self._providers = activations, views, providers
         self._send = Tool(
             "send_message",
@@ -194,9 +196,9 @@ class DelegationTools:
     async def interrupt_agent(self, arguments: InterruptAgent, caller: Caller) -> str:
         target = self._descendant(arguments.id, caller)
         if target.lifecycle == "job":
-            await self._children.stop(target)
+            await self._live.stop(target)
         else:
-            await self._children.interrupt(target.id)
+            await self._live.interrupt(target.id)
         return self._describe([target.id])
 
     async def list_agents(self, _: NoArguments, caller: Caller) -> str:

@@ -10,15 +10,21 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from cattrs import transform_error
-from lsprotocol.types import ErrorCodes
+from lsprotocol.types import ErrorCodes, LSPErrorCodes
 from pygls.exceptions import JsonRpcException
 from pygls.protocol import LanguageServerProtocol
 
+from cadre.errors import Code, Refusal
 from cadre.wire.fields import Json
 
 Id: TypeAlias = int | str
 
 logger = logging.getLogger(__name__)
+
+
+def error_number(refusal: Refusal) -> int:
+    malformed = refusal.code == Code.INVALID_PARAMS
+    return ErrorCodes.InvalidParams if malformed else LSPErrorCodes.RequestFailed
 
 
 class Protocol(LanguageServerProtocol):
@@ -57,7 +63,7 @@ class Protocol(LanguageServerProtocol):
         except JsonRpcException as error:
             problems = "; ".join(transform_error(error.__cause__ or error))
             if request is not None:
-                self.refuse(request, ErrorCodes.InvalidParams, problems, "INVALID_PARAMS")
+                self.refuse(request, ErrorCodes.InvalidParams, problems, Code.INVALID_PARAMS)
             elif "method" not in message:  # Or our own request would wait on.
                 failure = {"code": ErrorCodes.ParseError.value, "message": problems}
                 self._hand_over({"jsonrpc": "2.0", "id": message["id"], "error": failure}, None)

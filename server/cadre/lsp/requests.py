@@ -6,11 +6,13 @@ import anyio
 from anyio.abc import TaskGroup
 from lsprotocol import types
 
-from cadre.errors import Code, Refusal
-from cadre.lsp.protocol import Id, Protocol
+from cadre.errors import Refusal
+from cadre.lsp.protocol import Id, Protocol, error_number
 from cadre.lsp.reporter import Reporter
 from cadre.runtime.runtime import Runtime
 from cadre.wire.fields import Json
+
+CANCELLED = (types.LSPErrorCodes.RequestCancelled, "The request was cancelled.", None)
 
 logger = logging.getLogger(__name__)
 
@@ -57,18 +59,13 @@ class Requests:
     async def _serve(
         self, id: Id | None, operation: str, params: Json, token: Json, scope: anyio.CancelScope
     ) -> None:
-        failure = (types.LSPErrorCodes.RequestCancelled.value, "The request was cancelled.", None)
-        error: tuple[int, str, str | None] | None = failure
+        error: tuple[int, str, str | None] | None = CANCELLED
         result = None
         try:
             with scope, self._reporter.progress.of_request(token, operation):
                 result, error = await self._runtime.call(operation, params), None
         except Refusal as refusal:
-            malformed = refusal.code == Code.INVALID_PARAMS
-            number = (
-                types.ErrorCodes.InvalidParams if malformed else types.LSPErrorCodes.RequestFailed
-            )
-            error = (number, refusal.message, refusal.code)
+            error = (error_number(refusal), refusal.message, refusal.code)
         except Exception as bug:
             logger.exception("%s failed", operation)
             error = (types.ErrorCodes.InternalError, f"Cadre failed unexpectedly: {bug!r}", None)
@@ -78,5 +75,5 @@ class Requests:
             if id is not None:
                 self._open.pop(id, None)
                 self._protocol.refuse(id, *error) if error else self._protocol.answer(id, result)
-            elif error and error is not failure:
+            elif error and error is not CANCELLED:
                 self._reporter.show_error(error[1])

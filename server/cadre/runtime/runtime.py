@@ -62,17 +62,15 @@ class Runtime:
         self.search = search = Search(access, settings)
         self.places = Places(services, checkout, self.approvals, shell, search)
 
-        self.live = live = Live(store, services.holds, services.inbox)
+        self.live = live = Live(services)
         self.mcp = Mcp(access, settings, self.approvals, self._warn, checkout.command)
         self.providers = providers = Providers(services, self._preset, checkout, self.approvals)
         self.activations = activations = Activations(services, live, providers)
         self.gate = gate = Gate(services, providers, activations, checkout.claims)
         self.children = children = Children(services, live, gate, views, checkout)
-        self.control = control = Control(
-            services, live, activations, gate, children, views, checkout
-        )
+        self.control = control = Control(services, live, activations, gate, views, checkout)
         self._delegating = delegating = DelegationTools(
-            services, gate, children, activations, views, providers
+            services, live, gate, children, activations, views, providers
         )
 
         self.teams = Teams(services, activations, gate, control, views, checkout, shell, delegating)

@@ -15,7 +15,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from msgspec import Struct
 
 from cadre.errors import Code, Refusal, StoreFailure
-from cadre.store.database import Row, Store
+from cadre.store.database import Store
 
 Status: TypeAlias = Literal["running", "waiting", "settled", "interrupted"]
 Signal: TypeAlias = Literal["wake", "retry", "resume", "interrupt", "stop", "sweep"]
@@ -56,12 +56,12 @@ class Holds:
 
     def get(self, id: str) -> Hold | None:
         row = self._store.row("SELECT * FROM holds WHERE id = ?", id)
-        return _hold(row) if row else None
+        return Hold(**row) if row else None
 
     def within(self, path: str) -> list[Hold]:
         """Children come before their parents."""
         rows = self._store.rows(f"SELECT * FROM holds WHERE {WITHIN} ORDER BY path DESC", path)
-        return [_hold(row) for row in rows]
+        return [Hold(**row) for row in rows]
 
     def live_ids(self) -> set[str]:
         """Every session and run that some living server works on."""
@@ -147,7 +147,7 @@ class Holds:
 
     def signalled(self) -> list[Hold]:
         sql = "SELECT * FROM holds WHERE server = ? AND signal IS NOT NULL ORDER BY path DESC"
-        return [_hold(row) for row in self._store.rows(sql, self.server)]
+        return [Hold(**row) for row in self._store.rows(sql, self.server)]
 
     def alive(self, server: str) -> bool:
         if server == self.server:
@@ -222,16 +222,3 @@ class Holds:
         self._store.touch(kind, id)
         for ancestor in lineage(path):
             self._store.touch("session", ancestor)
-
-
-def _hold(row: Row) -> Hold:
-    return Hold(
-        row["id"],
-        row["kind"],
-        row["path"],
-        row["server"],
-        row["pool"],
-        bool(row["busy"]),
-        row["signal"],
-        row["sweep_from"],
-    )

@@ -159,7 +159,7 @@ class Teams:
     async def spawn(self, params: SpawnTeammate) -> Spawned:
         """Adds a teammate, which starts at once, and gives the lead the team tools."""
         user = self._roster.user(params.team_id)
-        await self._adopt_branch(user.team_id)
+        await self._checkout.adopt_branch(user.team_id)
         teammate = await self._roster.add(user, params)
         await self._store.flush()
         return Spawned(teammate.id)
@@ -181,12 +181,7 @@ class Teams:
     async def update_task(self, params: UpdateTask) -> Task:
         """Changes a task with the lead's authority. Completing it runs its `verify` first."""
         user = self._roster.user(params.team_id)
-        await self._adopt_branch(user.team_id)
+        await self._checkout.adopt_branch(user.team_id)
         task = await self._tasks.update(user, params)
         await self._store.flush()
         return task
-
-    async def _adopt_branch(self, team_id: str) -> None:
-        """What the user has a settled team do is meant for the branch that they are on now."""
-        if self._views.session(team_id).status == "settled":
-            await self._checkout.adopt_branch(team_id)

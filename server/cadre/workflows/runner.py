@@ -9,7 +9,7 @@ from cadre.checkout.writers import Pause
 from cadre.delegation.gate import CreateSession
 from cadre.delegation.live import Work
 from cadre.errors import Code, Refusal
-from cadre.store.holds import Signal, root_path
+from cadre.store.holds import Signal
 from cadre.workflows.journal import Journal
 from cadre.workflows.parts import Parts
 from cadre.workflows.protocol import Kind, Meta, ResumeRun, RunInFull
@@ -39,9 +39,7 @@ class Runner:
     ) -> str:
         parts = self._parts
         if parent_id:
-            parent = self._services.sessions.header(parent_id)
-            if not self._holds.count(root_path(parent.path)):
-                await parts.checkout.adopt_branch(parent.root_id)
+            await parts.checkout.adopt_branch(self._services.sessions.header(parent_id).root_id)
         mark = await parts.checkout.mark()
 
         async with self._store.transaction():
@@ -209,7 +207,7 @@ class Runner:
 
     def _stop(self, children: list[Header]) -> None:
         for child in children:
-            self._live.sweep(child.path, child.id)
+            self._live.sweep(child.path)
 
     async def _wait_for(self, children: list[Header]) -> None:
         for child in children:

@@ -8,11 +8,12 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcException
 from pygls.lsp.server import LanguageServer
 
-from cadre.errors import Code, Refusal, StoreFailure
+from cadre.errors import Refusal, StoreFailure
 from cadre.lsp.checkout.actions import Actions
 from cadre.lsp.checkout.diagnostics import Diagnostics
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.review import REVERT, SHOW_DIFF, SHOW_TRANSCRIPT, Review, Subject
+from cadre.lsp.protocol import error_number
 from cadre.runtime.operations import Operation
 from cadre.runtime.runtime import Runtime
 from cadre.wire.fields import Json
@@ -65,10 +66,7 @@ def _as_command(method: Callable[[Subject], Awaitable[object]]) -> Callable[...,
         try:
             return await Operation(method).call(arguments[0] if arguments else None)
         except Refusal as refusal:
-            malformed = refusal.code == Code.INVALID_PARAMS
-            number = (
-                types.ErrorCodes.InvalidParams if malformed else types.LSPErrorCodes.RequestFailed
-            )
+            number = error_number(refusal)
             raise JsonRpcException(refusal.message, number, {"code": refusal.code}) from None
 
     return handle
