@@ -8,7 +8,7 @@ import statistics
 import sys
 from itertools import pairwise
 
-from attrs import evolve
+from msgspec.structs import replace
 from playwright.async_api import expect
 
 from cadre.runtime.runtime import Runtime
@@ -49,7 +49,7 @@ async def store(machine):
             ("short", 20, 0),
         ):
             root = store_session(services)
-            services.sessions.set_header(evolve(root, label=label))
+            services.sessions.set_header(replace(root, label=label))
             store_turns(services, root.id, events)
             for _ in range(children):
                 store_session(services, root)
