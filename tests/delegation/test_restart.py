@@ -186,3 +186,22 @@ async def test_a_question_about_one_session_holds_up_no_other(machine, model):
     assert (await editor.ask("unrelated"))["stopReason"] == "completed"
     choice.set_result("Cancel")
     assert (await refusal(asking)).code == "BRANCH_CHANGED"
+
+
+async def test_on_another_branch_a_message_asks_before_it_revives_work_that_a_budget_stopped(
+    machine, model, editor
+):
+    machine.git("init", "-q", "-b", "main")
+    machine.configure(limits={"budget_tokens": 1000})
+    model.script("JOB", call("glob", pattern="*"), call("write", file_path="a.txt", content="a"))
+    root = await editor.create()
+    await editor.call("subagent/run", parentId=root, prompt="JOB " * 1000)
+    machine.git("checkout", "-qb", "other")
+
+    sending = editor.request("session/send", sessionId=root, text="hello")
+    await editor.until(lambda: editor.questions or sending.done())
+    ((_, choice),) = editor.questions
+    choice.set_result("Cancel")
+
+    assert (await refusal(sending)).code == "BRANCH_CHANGED"
+    assert len(model.requests) == 1

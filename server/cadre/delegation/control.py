@@ -85,12 +85,12 @@ class Control(Struct, frozen=True):
 
     @asynccontextmanager
     async def addressing(self, id: str) -> AsyncIterator[Header]:
-        """A transaction in which the user gives waking input. What was interrupted goes on."""
+        """A transaction in which the user gives waking input. What was cut short goes on."""
         services = self._services
         async with self._in_order.setdefault(id, anyio.Lock(fast_acquire=True)):
             await self._live.heard(id)  # An earlier interrupt or stop must not catch this input.
             header = services.sessions.header(id)
-            if services.holds.status(id, header.path) == "interrupted":
+            if self._live.would_revive(header.path):
                 await self._check_resumable(header, confirmed=False)
             else:
                 await self._checkout.adopt_branch(header.root_id)

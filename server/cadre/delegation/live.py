@@ -138,6 +138,10 @@ class Live:
         for hold in sorted(self._holds.within(path), key=lambda hold: hold.id == top):
             self.signal(hold, "stop" if hold.id == top else "sweep", path)
 
+    def would_revive(self, path: str) -> bool:
+        interrupted = not all(self._holds.alive(hold.server) for hold in self._holds.within(path))
+        return interrupted or any(runner.stalled(path) for runner in self.runners.values())
+
     def revive(self, path: str) -> None:
         """Starts again what was interrupted or stalled in a subtree."""
         for hold in self._holds.within(path):
