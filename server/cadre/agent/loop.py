@@ -55,8 +55,8 @@ class Agent:
             return Outcome("error", error=str(error), outage=error.fault == "outage")
         except Exception:
             # A transaction may have been rolled back after history had taken its events.
-            header = self._services.sessions.header(self._id)
-            self._history = History(header, self._services.log, self._services.sessions)
+            if header := self._services.sessions.find(self._id):  # Unless the database is gone.
+                self._history = History(header, self._services.log, self._services.sessions)
             raise
 
     def conclude(self, outcome: Outcome) -> bool:
