@@ -1,4 +1,6 @@
 import re
+import sqlite3
+from contextlib import closing
 
 from tests.support.editor import refusal
 from tests.support.model import Calls, Gate, Say, call
@@ -176,8 +178,15 @@ async def test_stop_ends_a_subtree_child_first_and_wakes_nobody_in_it(machine, m
         await editor.until_status(id, "waiting")
     asked = len(model.requests)
 
-    await editor.call("session/stop", sessionId=root)
+    with closing(sqlite3.connect(machine.root / ".cadre/state.db")) as database:
+        database.executescript(
+            "CREATE TABLE released (id); CREATE TRIGGER note AFTER DELETE ON holds "
+            "BEGIN INSERT INTO released VALUES (old.id); END"
+        )
+        await editor.call("session/stop", sessionId=root)
+        released = [id for (id,) in database.execute("SELECT id FROM released")]
 
+    assert released == family[::-1]
     sessions = [await editor.get(id) for id in family]
     assert {(s["status"], s["stopReason"]) for s in sessions} == {("settled", "cancelled")}
     assert [s["pending"] for s in sessions] == [1, 1, 0, 0]

@@ -113,6 +113,12 @@ async def test_permissions_are_captured_and_can_only_narrow(machine, model, edit
     assert await editor.events(result["sessionId"], "permissions") == [
         {"kind": "permissions", "sandbox": "read-only", "approval": "never", "source": "delegation"}
     ]
+    model.script("OWN", call("write", file_path="own.txt", content="the root may"))
+    await editor.ask("OWN", root)
+    await editor.call(
+        "subagent/run", parentId=root, prompt="WRITE", sandbox="read-only", provider="fork"
+    )
+    assert [file.name for file in machine.root.glob("*.txt")] == ["own.txt"]
     wider = editor.call("subagent/run", parentId=root, prompt="WRITE", sandbox="full-access")
     assert (await refusal(wider)).code == "UNAUTHORIZED"
 
@@ -156,6 +162,16 @@ async def test_a_child_at_the_depth_limit_is_told_so_by_every_route(model, edito
 
     assert "subagent" not in model.requests[-1].tools
     assert [text.split(":")[0] for text in model.requests[-1].results] == ["DEPTH_EXCEEDED"] * 2
+
+
+async def test_a_child_keeps_its_depth_when_another_server_resumes_it(machine, model, editor):
+    model.script("DEEP", call("subagent", description="x", prompt="x"))
+    child = (await editor.call("subagent/startContinuable", prompt="hi"))["childId"]
+    await editor.wait(child)
+
+    session = await (await machine.editor()).ask("DEEP", child)
+
+    assert session["depth"] == 1 and model.requests[-1].results[0].startswith("DEPTH_EXCEEDED")
 
 
 async def test_depth_zero_forbids_delegation_whatever_a_request_says(machine, editor):
