@@ -64,7 +64,11 @@ def _migrate(connection: sqlite3.Connection) -> None:
 
         @migrations(name=script.stem)
         def apply(database: Database, script: Path = script) -> None:
-            database.executescript(script.read_text(encoding="utf-8"))
+            statement = ""  # `executescript` tests for the end after each character, for 20 ms.
+            for line in script.read_text(encoding="utf-8").splitlines(keepends=True):
+                if sqlite3.complete_statement(statement := statement + line):
+                    database.execute(statement)
+                    statement = ""
 
     database = Database(connection, execute_plugins=False)
     database.execute("PRAGMA auto_vacuum = INCREMENTAL")
