@@ -2,6 +2,7 @@ import functools
 import os
 import shutil
 import subprocess
+import sys
 
 import pytest
 from hypothesis import settings
@@ -24,8 +25,9 @@ def model():
 async def machine(tmp_path, model):
     machine = Machine(tmp_path, model)
     yield machine
-    logs = [await editor.close() for editor in machine.editors]
-    assert "Traceback" not in "".join(logs), "".join(logs)
+    logs = "".join([await editor.close() for editor in machine.editors])
+    print(logs, end="", file=sys.stderr)
+    assert "Traceback" not in logs
 
 
 @pytest.fixture

@@ -120,10 +120,9 @@ async def recover(user):
 
 async def close(editor):
     """Gives its server's log. One that was killed may have left half a message."""
-    log = await editor.process.stderr.read() if editor.process.returncode is not None else b""
     with suppress(asyncio.IncompleteReadError):
-        return log.decode() + await editor.close()
-    return log.decode()
+        await editor.close()
+    return (await editor.log).decode()
 
 
 def require(breaches):

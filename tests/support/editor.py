@@ -84,6 +84,8 @@ class Editor:
     async def start(self, options=None, capabilities=None, process_id=None):
         await self.client.start_io(CADRE, "serve", env=self.environment, cwd=self.root)
         self.process = self.client._server
+        self.client._stderr_forwarder.cancel()  # It would use up the log before we read it.
+        self.log = asyncio.ensure_future(self.process.stderr.read())
         self.initialized = await self.client.initialize_session(
             types.InitializeParams(
                 capabilities=capabilities or _capabilities(),
@@ -192,7 +194,7 @@ class Editor:
         finally:
             if self.process.returncode is None:
                 await self.kill()
-        errors = await self.process.stderr.read()
+        errors = await self.log
         await self.client.stop()
         return errors.decode()
 
