@@ -5,9 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from cadre.checkout.checkout import Checkout
 from cadre.checkout.editing.files import Files
-from cadre.errors import Code, Refusal
 from cadre.tools.tool import Caller, Tool, ToolError
 from cadre.wire.fields import Positive, Text
 
@@ -35,17 +33,17 @@ class Edit(Struct, frozen=True):
 
 def file_tools(files: Files) -> list[Tool[Any]]:
     async def read(call: Read, caller: Caller) -> str:
-        text = await files.read(call.file_path, caller.writer, _roams(caller))
+        text = await files.read(call.file_path, caller.writer, caller.roams)
         return page(text, call.offset, call.limit, caller.room)
 
     async def write(call: Write, caller: Caller) -> str:
-        _require_writing(caller)
-        return await files.write(call.file_path, call.content, caller.writer, _roams(caller))
+        caller.require_writing()
+        return await files.write(call.file_path, call.content, caller.writer, caller.roams)
 
     async def edit(call: Edit, caller: Caller) -> str:
-        _require_writing(caller)
+        caller.require_writing()
         change = (call.old_string, call.new_string, call.replace_all)
-        return await files.edit(call.file_path, *change, caller.writer, _roams(caller))
+        return await files.edit(call.file_path, *change, caller.writer, caller.roams)
 
     return [
         Tool(
@@ -60,11 +58,6 @@ def file_tools(files: Files) -> list[Tool[Any]]:
             "write",
         ),
     ]
-
-
-async def read_text(checkout: Checkout, path: str, caller: Caller) -> str:
-    """A file's whole text, for scripts. It does not count as the caller's model having read it."""
-    return await checkout.files.read(path, None, _roams(caller))
 
 
 def page(text: str, offset: int | str | None, limit: int | None, room: int) -> str:
@@ -96,13 +89,3 @@ def _place(offset: int | str | None) -> tuple[int, int]:
     if not (place := re.fullmatch(r"([0-9]{1,12})(?::([0-9]{1,12}))?", str(offset or 1))):
         raise ToolError("offset must be a line number, counted from 1.")
     return int(place[1]) or 1, max(int(place[2] or 0) - 1, 0)
-
-
-def _roams(caller: Caller) -> bool:
-    return caller.sandbox == "full-access"
-
-
-def _require_writing(caller: Caller) -> None:
-    if caller.sandbox == "read-only":
-        message = "This session is read-only. Describe the change in your answer instead."
-        raise Refusal(Code.UNAUTHORIZED, message)

@@ -56,7 +56,7 @@ class Search:
 
     async def _glob(self, query: Query, caller: Caller) -> str:
         with anyio.move_on_after(TIMEOUT):
-            found = await self.glob(query.pattern, query.path, caller.sandbox == "full-access")
+            found = await self.glob(query.pattern, query.path, caller.roams)
             if not found:
                 return "No files match." + ("" if "**" in query.pattern else " **/ looks deeper.")
             return _capped(found, complete=True)
@@ -89,7 +89,7 @@ class Search:
         return sorted(name for name in found if not self._access.is_secret(name))
 
     async def _grep(self, query: Query, caller: Caller) -> str:
-        target = self._existing(query.path, caller.sandbox == "full-access")
+        target = self._existing(query.path, caller.roams)
         root = self._access.root
         folder = root if target.is_relative_to(root) else Path(target.anchor)
         relative = f"./{target.relative_to(folder)}"

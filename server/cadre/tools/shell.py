@@ -147,7 +147,7 @@ class Shell:
         return False
 
     def _may_leave(self, command: str, caller: Caller) -> bool:
-        return caller.sandbox == "full-access" or self._approvals.allows(command, caller)
+        return caller.roams or self._approvals.allows(command, caller)
 
 
 @contextmanager

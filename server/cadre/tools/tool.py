@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from cadre.checkout.writers import Writer
 from cadre.config.keys import SandboxMode
+from cadre.errors import Code, Refusal
 from cadre.wire.fields import Json
 from cadre.wire.schema import schema_of
 
@@ -23,6 +24,16 @@ class Caller(Struct, frozen=True):
     """Names this call across restarts, so that what it starts can be found again."""
     room: int = 40_000
     """The characters of the result that the model will see. The loop stores the rest."""
+
+    @property
+    def roams(self) -> bool:
+        """Whether its paths and commands may leave the workspace and the sandbox."""
+        return self.sandbox == "full-access"
+
+    def require_writing(self) -> None:
+        if self.sandbox == "read-only":
+            message = "This session is read-only. Describe the change in your answer instead."
+            raise Refusal(Code.UNAUTHORIZED, message)
 
 
 class ToolError(Exception):

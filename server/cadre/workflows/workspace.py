@@ -5,7 +5,6 @@ from typing import assert_never
 from cadre.checkout.ledger import Ledger
 from cadre.checkout.writers import Pause
 from cadre.errors import Code, Refusal
-from cadre.tools.files import read_text
 from cadre.tools.shell import Finished
 from cadre.tools.tool import Caller, ToolError
 from cadre.wire.fields import Json
@@ -43,9 +42,9 @@ class Workspace:
         try:
             match call:
                 case GlobCall(pattern):
-                    return Result(await parts.search.glob(pattern, None, sandbox == "full-access"))
-                case ReadCall(path):
-                    return Result(await read_text(parts.checkout, path, caller))
+                    return Result(await parts.search.glob(pattern, None, caller.roams))
+                case ReadCall(path):  # It does not count as the parent's model having read it.
+                    return Result(await parts.checkout.files.read(path, None, caller.roams))
                 case ChangedCall():
                     return await self._changed(mark)
                 case RunCall() if self._lacks_shell:

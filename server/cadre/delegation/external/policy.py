@@ -30,25 +30,24 @@ class Policy:
         self.folder = access.root
         """Where the agent works."""
         self.read_only = caller.sandbox == "read-only"
-        self._roams = caller.sandbox == "full-access"
         self._approvals, self._network = approvals, network
         self._read_through_us: set[str] = set()
 
     async def read_file(self, path: str) -> str:
-        text = await self.checkout.files.read(path, self.caller.writer, self._roams)
+        text = await self.checkout.files.read(path, self.caller.writer, self.caller.roams)
         self._read_through_us.add(self._name(path))
         return text
 
     async def write_file(self, path: str, content: str) -> None:
-        self._require_writing()
-        await self.checkout.files.write(path, content, self.caller.writer, self._roams)
+        self.caller.require_writing()
+        await self.checkout.files.write(path, content, self.caller.writer, self.caller.roams)
 
     def permit_reading(self, path: str) -> Path:
         """Gives the real path that it judged."""
-        return self.access.resolve(path, anywhere=self._roams)
+        return self.access.resolve(path, anywhere=self.caller.roams)
 
     async def permit_writing(self, *paths: str) -> None:
-        self._require_writing()
+        self.caller.require_writing()
         if not paths:
             self.permit_other("change files that it does not name")
         for path in paths:
@@ -59,17 +58,17 @@ class Policy:
         await self._catch_up()
 
     async def permit_command(self, command: str) -> None:
-        if not (self._roams or self._approvals.allows(command, self.caller)):
+        if not (self.caller.roams or self._approvals.allows(command, self.caller)):
             await self._approvals.require(command, self.caller, "it is an external agent")
         await self._catch_up()
 
     def permit_network(self) -> None:
-        if not (self._roams or self._network):
+        if not (self.caller.roams or self._network):
             message = "This session has no network (the user's `network` setting). Work without it."
             raise Refusal(Code.UNAUTHORIZED, message)
 
     def permit_other(self, what: str) -> None:
-        if not self._roams:
+        if not self.caller.roams:
             message = f"This session may not {what}, which needs `full-access`. Work without it."
             raise Refusal(Code.UNAUTHORIZED, message)
 
@@ -99,13 +98,8 @@ class Policy:
         )
 
     def _name(self, path: str, write: bool = False) -> str:
-        resolved = self.access.resolve(path, write=write, anywhere=self._roams)
+        resolved = self.access.resolve(path, write=write, anywhere=self.caller.roams)
         return disk.name_of(resolved, self.folder)
-
-    def _require_writing(self) -> None:
-        if self.read_only:
-            message = "This session is read-only. Describe the change in your answer instead."
-            raise Refusal(Code.UNAUTHORIZED, message)
 
     async def _catch_up(self) -> None:
         """Pauses if the user has switched branch, and puts the changes so far in the ledger."""
