@@ -15,6 +15,7 @@ from functools import lru_cache
 from itertools import islice, takewhile
 from pathlib import Path
 
+from cadre.checkout.braces import alternatives
 from cadre.errors import Code, Refusal
 
 MOST_SCOPES = 256
@@ -24,22 +25,15 @@ UNCLAIMABLE = (".git/", ".cadre/")
 
 _TOKEN = re.compile(r"\[!?[^]]+\]|.", re.DOTALL)
 _WILDCARD = re.compile(r"[*?]|\[!?[^]]+\]")
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 def normalise(given: Sequence[str], root: Path) -> tuple[str, ...]:
     scopes: list[str] = []
-    pending = list(reversed(given))
-    while pending:
-        scope = pending.pop()
+    for scope in given:
         if len(scope) > LONGEST_SCOPE:
             raise _invalid(scope[:40] + "...", f"is longer than {LONGEST_SCOPE} characters")
-        if braces := _BRACES.search(scope):
-            head, tail = scope[: braces.start()], scope[braces.end() :]
-            pending += [head + choice + tail for choice in reversed(braces[1].split(","))]
-        else:
-            scopes.append(_normal_form(scope, root))
-        if len(scopes) + len(pending) > MOST_SCOPES:
+        scopes += [_normal_form(one, root) for one in islice(alternatives(scope), MOST_SCOPES + 1)]
+        if len(scopes) > MOST_SCOPES:
             message = f"There are more than {MOST_SCOPES} write scopes. Name their folders instead."
             raise Refusal(Code.INVALID_SCOPE, message)
     return tuple(dict.fromkeys(scopes))

@@ -2,12 +2,12 @@
 
 import fnmatch
 import re
-from itertools import takewhile
+from itertools import islice, takewhile
 
+from cadre.checkout.braces import alternatives
 from cadre.errors import Code, Refusal
 
 MOST_ALTERNATIVES = 64
-BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 
 class Glob:
@@ -32,18 +32,11 @@ def split_base(pattern: str) -> tuple[str, str]:
 
 
 def _expand(pattern: str) -> list[str]:
-    done, queue = [], [pattern]
-    while queue:
-        text = queue.pop()
-        if braces := BRACES.search(text):
-            before, after = text[: braces.start()], text[braces.end() :]
-            queue += [before + choice + after for choice in braces[1].split(",")]
-        else:
-            done.append(text)
-        if len(done) + len(queue) > MOST_ALTERNATIVES:
-            message = f"The pattern has over {MOST_ALTERNATIVES} alternatives. Use fewer braces."
-            raise Refusal(Code.LIMIT_EXCEEDED, message)
-    return done
+    patterns = list(islice(alternatives(pattern), MOST_ALTERNATIVES + 1))
+    if len(patterns) > MOST_ALTERNATIVES:
+        message = f"The pattern has over {MOST_ALTERNATIVES} alternatives. Use fewer braces."
+        raise Refusal(Code.LIMIT_EXCEEDED, message)
+    return patterns
 
 
 def _compile(name: str) -> re.Pattern[str] | None:
