@@ -2,7 +2,6 @@
 
 import os
 import re
-from itertools import count
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ import anyio
 from msgspec import Struct
 
 from cadre.checkout.access import Access
+from cadre.checkout.walks import unignored
 from cadre.config.settings import Settings
 from cadre.errors import Code, Refusal
 from cadre.tools.environment import child_environment
@@ -63,27 +63,15 @@ class Search:
         raise _too_slow()
 
     def _walk(self, folder: Path, pattern: str) -> list[str]:
-        import rignore
-
         if not os.path.isdir(folder):
             return []
         glob, found = Glob(pattern), []
         prefix = os.path.join(folder, "")
-        entries = rignore.walk(
-            folder,
-            ignore_hidden=False,
-            require_git=self._rules_end_at_git(),
-            overrides=[f"!{name}" for name in SKIPPED],
-        )
-        for number in count():
+        skipped = [f"!{name}" for name in SKIPPED]
+        paths = unignored(folder, require_git=self._rules_end_at_git(), overrides=skipped)
+        for number, path in enumerate(paths):
             if number % 1000 == 0:
                 anyio.from_thread.check_cancelled()
-            try:
-                path = str(next(entries))
-            except StopIteration:
-                break
-            except (OSError, ValueError):  # An unreadable folder, a bad rule or a non-UTF-8 name.
-                continue
             if glob.matches(path[len(prefix) :].replace(os.sep, "/")) and os.path.isfile(path):
                 found.append(self._shown(path))
         return sorted(name for name in found if not self._access.is_secret(name))

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from cadre.checkout import disk
 from cadre.checkout.access import Access
 from cadre.checkout.git import Git
+from cadre.checkout.walks import unignored
 
 NOISE = (
     *(".git", ".cadre", f"{disk.STAGED}*", ".DS_Store", "node_modules/", ".venv/", "__pycache__/"),
@@ -149,23 +150,13 @@ class Tree:
         return _Listing("?", "")
 
     def _walk(self, folder: str, deep: bool) -> Iterator[str]:
-        import rignore
-
-        top = self._access.root / folder
-        entries = rignore.walk(
-            top,
-            ignore_hidden=False,
+        paths = unignored(
+            self._access.root / folder,
             read_ignore_files=False,
             require_git=self._git.folder() is not None,
             overrides=[f"!{pattern}" for pattern in NOISE],
             max_depth=None if deep else 1,
         )
-        while True:
-            try:
-                name = str(next(entries))[len(self._prefix) :].replace(os.sep, "/")
-            except StopIteration:
-                return
-            except (OSError, ValueError):  # An unreadable folder, a bad rule or a non-UTF-8 name.
-                continue
-            if name != folder:
+        for path in paths:
+            if (name := path[len(self._prefix) :].replace(os.sep, "/")) != folder:
                 yield name

@@ -20,6 +20,7 @@ from cadre.checkout.access import Access
 from cadre.checkout.disk import Version
 from cadre.checkout.git import Git, is_blob
 from cadre.checkout.tracking.tree import Tree
+from cadre.checkout.walks import open_up
 from cadre.errors import Code, Refusal
 
 _registering = threading.Lock()
@@ -89,7 +90,7 @@ def remove(origin: Access, folder: Path) -> None:
         with _registering, suppress(FileNotFoundError):
             shutil.rmtree(shared / "worktrees" / folder.name)
     with suppress(FileNotFoundError):
-        _open_up(folder)
+        open_up(folder)
         shutil.rmtree(folder)
 
 
@@ -123,11 +124,3 @@ def _copy_file(old: str, new: str) -> bytes | None:
     os.chmod(new, found.st_mode)
     os.utime(new, ns=(found.st_atime_ns, found.st_mtime_ns))
     return content
-
-
-def _open_up(folder: Path) -> None:
-    """Package managers, Go's for one, leave folders that cannot be emptied as they are."""
-    for parent, names, _ in os.walk(folder):
-        for name in names:
-            if not os.path.islink(path := os.path.join(parent, name)):
-                os.chmod(path, 0o700)

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from cadre.checkout.access import real
+from cadre.checkout.walks import open_up
 
 PREFIX = "cadre-sandbox-"
 NOTICE = "# Hidden from agents by Cadre: see its `secret_files` setting.\n"
@@ -142,10 +143,5 @@ def _remove_placeholder(folder: Path) -> None:
 
 
 def _remove_tree(folder: Path) -> None:
-    """Commands leave read-only folders, as Go's caches are."""
-    for parent, names, _ in os.walk(folder):
-        for inner in (Path(parent, name) for name in names):
-            with suppress(OSError):
-                if not inner.is_symlink():
-                    inner.chmod(0o700)
+    open_up(folder)
     shutil.rmtree(folder, ignore_errors=True)
