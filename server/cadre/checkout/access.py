@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from cadre.checkout.disk import is_database
 from cadre.config.settings import Settings, data_folder
+from cadre.config.stamps import stamp_of
 from cadre.errors import Code, Refusal
 
 if TYPE_CHECKING:
@@ -179,7 +180,7 @@ class GitLayout:
         return self._stamp != self._take_stamp()
 
     def _take_stamp(self) -> list[object]:
-        return [stamp(path) for path in self._sources]
+        return [stamp_of(path) for path in self._sources]
 
 
 def find_repository(root: Path) -> tuple[Path, Path] | None:
@@ -198,15 +199,6 @@ def git_environment() -> dict[str, str]:
 def real(path: Path | str) -> Path:
     """Unlike `Path.resolve`, this does not fail on a loop of links."""
     return Path(os.path.realpath(path))
-
-
-def stamp(path: Path) -> object:
-    """A value that changes when the file does."""
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def _pointer(file: Path, prefix: str = "") -> Path | None:

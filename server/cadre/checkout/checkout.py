@@ -116,7 +116,7 @@ class Checkout:
     async def confirm_branch(self, root_session_id: str, confirmed: bool) -> None:
         await self._branches.resume(root_session_id, confirmed)
 
-    async def mark(self) -> int:
+    def mark(self) -> int:
         """The present moment, for `changed_since`. It can be stored."""
         return self._ledger.position()
 

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from cadre.checkout.access import Access, find_repository, git_environment, stamp
+from cadre.checkout.access import Access, find_repository, git_environment
 from cadre.checkout.disk import LARGEST_FILE, Version
+from cadre.config.stamps import stamp_of
 from cadre.errors import Code, Refusal
 
 BLOB = "git "
@@ -50,7 +51,7 @@ class Git:
             if folder := self.folder():
                 head = (folder / "HEAD").read_bytes().decode(errors="replace").strip()
                 if head == "ref: refs/heads/.invalid":
-                    return self._branch_in_reftables(stamp(folder / REFTABLES))
+                    return self._branch_in_reftables(stamp_of(folder / REFTABLES))
                 return head.removeprefix("ref: ").removeprefix("refs/heads/")
         return None
 

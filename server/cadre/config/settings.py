@@ -7,6 +7,7 @@ from pathlib import Path
 import platformdirs
 
 from cadre.config.keys import Config
+from cadre.config.stamps import stamp_of
 from cadre.errors import Code, Refusal
 from cadre.wire.codec import snake
 from cadre.wire.fields import Json
@@ -42,11 +43,7 @@ class Settings:
 
     def checked(self) -> Config:
         """Refuses a broken file. Whatever starts work asks this first."""
-        try:
-            stat = os.stat(self.file)
-            stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
-        except OSError:
-            stamp = None
+        stamp = stamp_of(self.file)
 
         if self._loaded is None or self._loaded[0] != stamp:
             self._loaded = (stamp, self._load())

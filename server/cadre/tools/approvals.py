@@ -15,6 +15,7 @@ from msgspec import Struct, field
 
 from cadre.config.settings import Settings, data_folder
 from cadre.errors import Code, Refusal
+from cadre.store.blobs import digest
 from cadre.tools.allowlist import is_listed
 from cadre.tools.tool import Caller
 
@@ -227,7 +228,7 @@ class Approvals:
 
     def _grant(self, command: str, ending: str = "") -> Path:
         """One file for each "always", so that servers need no lock and users can delete one."""
-        project = hashlib.sha256(os.fsencode(os.path.realpath(self._root))).hexdigest()[:32]
+        project = digest(os.fsencode(os.path.realpath(self._root)))
         name = hashlib.sha256(command.strip().encode()).hexdigest()
         return data_folder() / "approvals" / project / (name + ending)
 

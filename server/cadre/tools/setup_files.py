@@ -7,7 +7,9 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from cadre.checkout.access import Access, stamp
+from cadre.checkout.access import Access
+from cadre.checkout.disk import name_of
+from cadre.config.stamps import stamp_of
 from cadre.errors import Refusal
 
 T = TypeVar("T")
@@ -58,7 +60,7 @@ class SetupFiles(Generic[T]):
                 message = f"Only {MOST_FILES} such files are read, and this is past them."
                 known[path] = (None, Parsed((), (Problem(1, f"{message} Remove some."),)))
                 break
-            version = (buffers.get(path, stamp(path)), self._context())
+            version = (buffers.get(path, stamp_of(path)), self._context())
             entry = self._known.get(path)
             if entry is None or entry[0] != version:
                 entry = (version, self._load(path, buffers.get(path)))
@@ -72,7 +74,7 @@ class SetupFiles(Generic[T]):
     def errors(self) -> list[str]:
         """Each as `FILE:LINE: what is wrong`."""
         return [
-            f"{self._shown(path)}:{problem.line}: {problem.message}"
+            f"{name_of(path, self._access.root)}:{problem.line}: {problem.message}"
             for path, parsed in self.read().items()
             for problem in parsed.problems
             if problem.is_error
@@ -102,7 +104,3 @@ class SetupFiles(Generic[T]):
             raise Broken(1, "The file is not UTF-8. Save it as UTF-8.") from None
         except OSError as error:
             raise Broken(1, f"{error.strerror}. Make it a file that you can read.") from None
-
-    def _shown(self, path: Path) -> str:
-        root = self._access.root
-        return path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)

@@ -40,7 +40,7 @@ class Runner:
         parts = self._parts
         if parent_id:
             await parts.checkout.adopt_branch(self._services.sessions.header(parent_id).root_id)
-        mark = await parts.checkout.mark()
+        mark = parts.checkout.mark()
 
         async with self._store.transaction():
             parent = parts.gate.parent_for(parent_id, CreateSession(meta.name))

@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from cadre.checkout.disk import Version, content_of
-from cadre.checkout.text.encoding import is_binary
+from cadre.checkout.text.encoding import is_binary, with_newlines
 from cadre.checkout.text.lines import compare, split
 
 Step: TypeAlias = tuple[Version | None, Version | None]
@@ -70,7 +70,7 @@ def merge_text(base: bytes, current: bytes, target: bytes, force: bool = False) 
 
 def includes(current: bytes, before: bytes, after: bytes) -> bool | None:
     """Whether a text has this change in it. `None` if those very lines have changed otherwise."""
-    current, before, after = (text.replace(b"\r\n", b"\n") for text in (current, before, after))
+    current, before, after = map(with_newlines, (current, before, after))
     try:
         return current == after or merge_text(before, current, after) == current
     except Conflict:

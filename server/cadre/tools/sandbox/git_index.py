@@ -11,7 +11,9 @@ import tempfile
 import threading
 from pathlib import Path
 
-from cadre.checkout.access import Access, stamp
+from cadre.checkout.access import Access
+from cadre.checkout.git import INERT
+from cadre.config.stamps import stamp_of
 
 
 class IndexCopy:
@@ -30,7 +32,7 @@ class IndexCopy:
         index, copy = layout.folders[0] / "index", folder / "index"
 
         with self._lock:
-            made_from = (stamp(index), names, folder)
+            made_from = (stamp_of(index), names, folder)
             if made_from != self._made_from:
                 env = env | {"GIT_DIR": str(index.parent), "GIT_WORK_TREE": str(layout.top)}
                 self._needed = bool(names) and self._write(index, copy, names, env)
@@ -51,6 +53,5 @@ class IndexCopy:
     def _git(self, arguments: list[str], given: bytes, env: dict[str, str]) -> bytes:
         if not (git := self._access.program("git")):
             return b""
-        inert = ["--literal-pathspecs", "-c", "core.fsmonitor=", "-c", "core.hooksPath=/dev/null"]
-        command, root = [git, *inert, *arguments], self._access.root
+        command, root = [git, *INERT, *arguments], self._access.root
         return subprocess.run(command, cwd=root, env=env, input=given, capture_output=True).stdout
