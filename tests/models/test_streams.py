@@ -189,11 +189,11 @@ async def test_minimal_imitations_are_understood(api, body, reply_to, heard):
 
 
 def assemble(api, body, cuts=()):
-    reader, draft, heard = EventReader(), BODIES[api].draft(), Heard()
+    reader, assembly, heard = EventReader(), BODIES[api].assembly(), Heard()
     for begin, end in pairwise([0, *sorted(cut % (len(body) + 1) for cut in cuts), len(body)]):
-        draft.read(reader.feed(body[begin:end]), heard)
-    draft.read(reader.end(), heard)
-    return draft, heard
+        assembly.read(reader.feed(body[begin:end]), heard)
+    assembly.read(reader.end(), heard)
+    return assembly, heard
 
 
 def events_of(api, text, reasoning, arguments):
@@ -216,12 +216,12 @@ def events_of(api, text, reasoning, arguments):
 def test_where_a_stream_is_cut_changes_nothing(api, text, reasoning, arguments, cuts, newline):
     events = events_of(api, text, reasoning, arguments)
     lines = (e if isinstance(e, str) else json.dumps(e, ensure_ascii=False) for e in events)
-    draft, heard = assemble(api, sse(*lines).replace(b"\n", newline.encode()), cuts)
-    reply = draft.reply("origin", Usage())
+    assembly, heard = assemble(api, sse(*lines).replace(b"\n", newline.encode()), cuts)
+    reply = assembly.reply("origin", Usage())
 
     assert (reply.text, reply.reasoning) == (heard.said, heard.thought) == (text, reasoning)
     assert [json.loads(call.arguments)["a"] for call in reply.calls] == arguments
-    assert (draft.tokens.input, draft.tokens.output) == (9, 5)
+    assert (assembly.tokens.input, assembly.tokens.output) == (9, 5)
 
 
 JUNK = st.sampled_from([None, True, -1, 1e400, "", "\ud800", "text", [], [1], {}, {"\udc00": [{}]}])
@@ -245,9 +245,9 @@ def test_garbage_gives_a_failure_or_a_reply_that_can_be_stored(api, noise, data)
     place = data.draw(st.integers(0, len(body)))
 
     with suppress(Failure):
-        draft, heard = assemble(api, body[:place] + noise + body[place:])
-        if draft.finish:
-            reply = draft.reply("origin", Usage())
+        assembly, heard = assemble(api, body[:place] + noise + body[place:])
+        if assembly.finish:
+            reply = assembly.reply("origin", Usage())
             calls = [(call.id, call.name, call.arguments) for call in reply.calls]
             stored = (reply.text, reply.reasoning, reply.native, calls, heard.said, heard.thought)
             json.dumps(stored, ensure_ascii=False, allow_nan=False).encode()

@@ -2,8 +2,8 @@
 
 import json
 
+from cadre.models.assembly import Assembly, Part, count, label
 from cadre.models.body import Body
-from cadre.models.draft import Draft, Part, count, label
 from cadre.models.prices import Tokens
 from cadre.wire.fields import Json
 
@@ -27,7 +27,7 @@ class Tally:
         return Tokens(total, read, written, counts.get("output_tokens", 0))
 
 
-class AnthropicDraft(Draft):
+class AnthropicAssembly(Assembly):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int | None, Part] = {}
@@ -99,7 +99,7 @@ class AnthropicBody(Body):
     """The user's last message stays open, since a step's results and texts must share one."""
 
     path = "messages"
-    draft = AnthropicDraft
+    assembly = AnthropicAssembly
     _user_is_open = False
 
     def options(self) -> dict[str, Json]:

@@ -8,7 +8,7 @@ from typing import ClassVar, assert_never
 import msgspec
 from msgspec import Struct
 
-from cadre.models.draft import Draft, Part
+from cadre.models.assembly import Assembly, Part
 from cadre.models.messages import Call, Message, Reply, Result, Said, ToolSpec
 from cadre.models.routes import Route
 from cadre.wire.fields import Json
@@ -40,7 +40,7 @@ class Body(ABC):
     """Mends whatever a server would refuse in a history. A subclass gives one API's shapes."""
 
     path: ClassVar[str]
-    draft: ClassVar[type[Draft]]
+    assembly: ClassVar[type[Assembly]]
     ids_may_repeat: ClassVar[bool] = False
 
     def __init__(self, setup: Setup) -> None:

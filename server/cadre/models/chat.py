@@ -1,7 +1,7 @@
 """Chat Completions, and the many servers that imitate it."""
 
+from cadre.models.assembly import Assembly, Part, count, label
 from cadre.models.body import Body, is_object
-from cadre.models.draft import Draft, Part, count, label
 from cadre.models.events import DONE
 from cadre.models.prices import Tokens
 from cadre.wire.fields import Json
@@ -12,7 +12,7 @@ UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_sign
 """What Gemini asks for on a call that it did not sign."""
 
 
-class ChatDraft(Draft):
+class ChatAssembly(Assembly):
     def __init__(self) -> None:
         super().__init__()
         self._kept = self.begin(Part("kept")).fields
@@ -119,7 +119,7 @@ def _starts_another(call: Part, call_id: str, name: str) -> bool:
 
 class ChatBody(Body):
     path = "chat/completions"
-    draft = ChatDraft
+    assembly = ChatAssembly
     ids_may_repeat = True
 
     def options(self) -> dict[str, Json]:

@@ -10,9 +10,9 @@ import anyio
 
 from cadre.config.endpoints import Api
 from cadre.models.anthropic import AnthropicBody
+from cadre.models.assembly import BYTES_A_TOKEN, Assembly
 from cadre.models.body import Body, Setup
 from cadre.models.chat import ChatBody
-from cadre.models.draft import BYTES_A_TOKEN, Draft
 from cadre.models.events import EventReader
 from cadre.models.failures import BROKEN, CHOKED, CUT, OVERFLOW, TURNED_AWAY, Cause, Failure
 from cadre.models.messages import Conversation, Listener, Message, Reply, ToolSpec, Usage
@@ -109,34 +109,36 @@ class _Conversation:
 
     async def _attempt(self, listener: Listener) -> Reply:
         model, body, estimate = self._model, self._body, self.tokens
-        draft = body.draft()
+        assembly = body.assembly()
         async with model.warming.turn(self._cold_prefix) if self._cold_prefix else nullcontext():
             stream = await model.transport.request(body.path, body.blocks())
         self._cold_prefix = None
         with stream:
             try:
-                await _read(stream, draft, listener)
+                await _read(stream, assembly, listener)
             except BaseException as error:
-                if draft.begun or not (isinstance(error, Failure) and error.cause in TURNED_AWAY):
-                    listener.discard(model.terms.usage(draft.spent(estimate)))
+                if assembly.begun or not (
+                    isinstance(error, Failure) and error.cause in TURNED_AWAY
+                ):
+                    listener.discard(model.terms.usage(assembly.spent(estimate)))
                 raise
 
-        usage = model.terms.usage(draft.spent(estimate))
+        usage = model.terms.usage(assembly.spent(estimate))
         self._uncounted += usage.input_tokens - estimate
-        return draft.reply(body.origin, usage)
+        return assembly.reply(body.origin, usage)
 
 
-async def _read(stream: "Stream", draft: Draft, listener: Listener) -> None:
+async def _read(stream: "Stream", assembly: Assembly, listener: Listener) -> None:
     reader = EventReader()
     try:
-        while not draft.over:
+        while not assembly.over:
             chunk = await stream.read()
-            draft.read(reader.feed(chunk) if chunk else reader.end(), listener)
+            assembly.read(reader.feed(chunk) if chunk else reader.end(), listener)
             if not chunk:
                 break
     except Failure:
-        if not draft.finish:  # Otherwise only the usage is lost.
+        if not assembly.finish:  # Otherwise only the usage is lost.
             raise
-    if not draft.finish:
+    if not assembly.finish:
         raise Failure(CUT)
     await stream.drain()

@@ -1,7 +1,7 @@
 """OpenAI's Responses API, with nothing stored on its side."""
 
+from cadre.models.assembly import Assembly, Kind, Part, count, label
 from cadre.models.body import Body
-from cadre.models.draft import Draft, Kind, Part, count, label
 from cadre.models.failures import reported
 from cadre.models.prices import Tokens
 from cadre.wire.fields import Json
@@ -10,7 +10,7 @@ WITHOUT_REASONING = ("gpt-3", "gpt-4", "chatgpt-")
 """These models refuse to be asked for it."""
 
 
-class ResponsesDraft(Draft):
+class ResponsesAssembly(Assembly):
     """Deltas are shown as they come, but the finished items have the last word."""
 
     def __init__(self) -> None:
@@ -126,7 +126,7 @@ class ResponsesDraft(Draft):
 
 class ResponsesBody(Body):
     path = "responses"
-    draft = ResponsesDraft
+    assembly = ResponsesAssembly
 
     def options(self) -> dict[str, Json]:
         setup, model = self.setup, self.setup.route.model

@@ -13,10 +13,10 @@ from cadre.wire.codec import dumps
 from cadre.wire.text import one_line
 from cadre.workflows.commits import Commits
 from cadre.workflows.hooks import AgentCall
-from cadre.workflows.journal import Entry, Journal, Result
+from cadre.workflows.journal import HookResult, Journal, JournalEntry
 from cadre.workflows.parts import Parts
 from cadre.workflows.protocol import LONGEST_HANDOFF
-from cadre.workflows.runs import Record
+from cadre.workflows.runs import StoredRun
 
 OUTAGE_SECONDS = 15
 """How long a child goes on trying after the retries of its own request have failed."""
@@ -27,7 +27,7 @@ class Outage(Exception):
 
 
 class Agents:
-    def __init__(self, parts: Parts, run: Record, journal: Journal, commits: Commits) -> None:
+    def __init__(self, parts: Parts, run: StoredRun, journal: Journal, commits: Commits) -> None:
         self._parts, self._run, self._journal, self._commits = parts, run, journal, commits
         self._services = parts.services
         limit = self._services.settings.last_good().limits.max_total_agents
@@ -36,7 +36,7 @@ class Agents:
         self._unanswered = 0
         self._answered, self._tokens, self._usd = 0, 0.0, 0.0
 
-    def expect(self, entry: Entry | None) -> None:
+    def expect(self, entry: JournalEntry | None) -> None:
         """Counts a call when it is made, so that too many are refused before any is paid for."""
         self._called += not (entry and entry.current)
         self._unanswered += not (entry and entry.batch)
@@ -47,20 +47,20 @@ class Agents:
                 "(`maxTotalAgents`, `limits.max_total_agents`). Give each agent more of the work.",
             )
 
-    async def answer(self, call: AgentCall, key: str, entry: Entry | None) -> Result:
+    async def answer(self, call: AgentCall, key: str, entry: JournalEntry | None) -> HookResult:
         child = await self._commits.make(lambda: self._begin(call, key, entry))
         outcome = await self._outcome(child)
         if outcome.stop_reason == "budget":
             raise OutOfBudget(outcome.error or "")
         self._note_cost(child)
         if outcome.stop_reason != "completed":
-            return Result(failure=f"{child.label}: {outcome.error or outcome.stop_reason}")
+            return HookResult(failure=f"{child.label}: {outcome.error or outcome.stop_reason}")
         if self._run.kind == "ralph" and (size := len(dumps(outcome.structured))) > LONGEST_HANDOFF:
             problem = f"its handoff has {size} characters, and the limit is {LONGEST_HANDOFF}."
-            return Result(failure=f"{child.label}: {problem}")
-        return Result(outcome.output if call.schema is None else outcome.structured)
+            return HookResult(failure=f"{child.label}: {problem}")
+        return HookResult(outcome.output if call.schema is None else outcome.structured)
 
-    def _begin(self, call: AgentCall, key: str, entry: Entry | None) -> Header:
+    def _begin(self, call: AgentCall, key: str, entry: JournalEntry | None) -> Header:
         child = self._services.sessions.find(entry.child_id) if entry and entry.child_id else None
         if child:
             self._take_up(child)

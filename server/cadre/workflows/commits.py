@@ -11,7 +11,7 @@ from cadre.store.database import Store
 T = TypeVar("T")
 
 
-class Change(Generic[T]):
+class _Request(Generic[T]):
     outcome: T | Refusal
 
     def __init__(self, action: Callable[[], T]) -> None:
@@ -21,24 +21,24 @@ class Change(Generic[T]):
 class Commits:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._waiting: list[Change[Any]] = []
+        self._waiting: list[_Request[Any]] = []
 
     async def make(self, action: Callable[[], T]) -> T:
         """The action is rolled back and repeated if another one is refused."""
-        self._waiting.append(change := Change(action))
+        self._waiting.append(request := _Request(action))
         await anyio.lowlevel.checkpoint()  # Others may join it now.
-        while change in self._waiting:
+        while request in self._waiting:
             await self._commit()
-        if isinstance(change.outcome, Refusal):
-            raise change.outcome
-        return change.outcome
+        if isinstance(request.outcome, Refusal):
+            raise request.outcome
+        return request.outcome
 
     async def _commit(self) -> None:
         try:
             async with self._store.transaction():
                 self._store.after_commit(self._waiting.clear)
-                for change in self._waiting:
-                    change.outcome = change.action()
+                for request in self._waiting:
+                    request.outcome = request.action()
         except Refusal as refusal:
-            change.outcome = refusal
-            self._waiting.remove(change)
+            request.outcome = refusal
+            self._waiting.remove(request)

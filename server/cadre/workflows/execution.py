@@ -32,11 +32,11 @@ from cadre.workflows.hooks import (
     parse_call,
 )
 from cadre.workflows.interpreter import interpreting
-from cadre.workflows.journal import Entry, Journal, Result
+from cadre.workflows.journal import HookResult, Journal, JournalEntry
 from cadre.workflows.lanes import Lane
 from cadre.workflows.parts import Parts
 from cadre.workflows.progress import Progress
-from cadre.workflows.runs import Ending, Record
+from cadre.workflows.runs import Ending, StoredRun
 from cadre.workflows.script import Script, ScriptError
 from cadre.workflows.steps import Sent, Step
 from cadre.workflows.workspace import Workspace, as_error
@@ -69,13 +69,13 @@ class Pending(Struct):
     sent: Sent
     call: Awaited
     key: str
-    entry: Entry | None
+    entry: JournalEntry | None
     latest_work: int
     """Its frame's when the call was made. Its own agents count once it has ended."""
 
 
 class Execution:
-    def __init__(self, parts: Parts, run: Record) -> None:
+    def __init__(self, parts: Parts, run: StoredRun) -> None:
         self._parts, self._run, self._store = parts, run, parts.services.store
         self._journal = journal = Journal(self._store, run.id)
         self._commits = Commits(self._store)
@@ -208,16 +208,16 @@ class Execution:
         if self._stall and not self._working:
             self._end(self._stall)
 
-    async def _nest(self, pending: Pending, call: WorkflowCall) -> Result:
+    async def _nest(self, pending: Pending, call: WorkflowCall) -> HookResult:
         caller, key = pending.frame, pending.key
         if caller.depth == MOST_NESTING:
             message = f"Workflows nest at most {MOST_NESTING} deep. Does one call itself?"
             raise Refusal(Code.LIMIT_EXCEEDED, message)
         script = await anyio.to_thread.run_sync(self._parts.saved.script, call.name)
         args = dumps({} if call.args is None else call.args)
-        return Result(json.loads(await self._drive(self._frame(script, key, pending), args)))
+        return HookResult(json.loads(await self._drive(self._frame(script, key, pending), args)))
 
-    async def _record(self, pending: Pending, result: Result) -> None:
+    async def _record(self, pending: Pending, result: HookResult) -> None:
         await anyio.lowlevel.checkpoint_if_cancelled()  # A child that a stop ended has not failed.
         self._count(calls=0, characters=len(dumps(result.value)))
 
@@ -228,7 +228,7 @@ class Execution:
 
         await self._commits.make(end)
 
-    def _deliver(self, pending: Pending, batch: int, result: Result) -> None:
+    def _deliver(self, pending: Pending, batch: int, result: HookResult) -> None:
         frame, answer = pending.frame, result.value
         if isinstance(pending.call, AgentCall):
             pending.latest_work = batch

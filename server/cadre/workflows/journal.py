@@ -8,19 +8,19 @@ from cadre.store.database import Store
 from cadre.wire.fields import Json
 
 
-class Result(Struct, frozen=True):
+class HookResult(Struct, frozen=True):
     value: Json = None
     failure: str | None = None
     """A failed agent's script gets the value. Any other hook raises this, unless it has a value."""
     mark: int | None = None
 
 
-class Entry(Struct, frozen=True):
+class JournalEntry(Struct, frozen=True):
     child_id: str | None
     current: bool
     batch: int | None
     """Missing until the call has ended."""
-    result: Result
+    result: HookResult
 
 
 class Journal:
@@ -29,12 +29,12 @@ class Journal:
     def __init__(self, store: Store, run_id: str) -> None:
         self._store, self._run_id = store, run_id
 
-    def find(self, key: str) -> Entry | None:
+    def find(self, key: str) -> JournalEntry | None:
         sql = "SELECT * FROM journal WHERE run_id = ? AND key = ?"
         if not (row := self._store.row(sql, self._run_id, key)):
             return None
-        result = Result(json.loads(row["value"] or "null"), row["failure"], row["mark"])
-        return Entry(row["child_id"], bool(row["current"]), row["batch"], result)
+        result = HookResult(json.loads(row["value"] or "null"), row["failure"], row["mark"])
+        return JournalEntry(row["child_id"], bool(row["current"]), row["batch"], result)
 
     def begin(self, key: str, hook: str, child_id: str | None = None) -> None:
         sql = "REPLACE INTO journal (run_id, key, hook, child_id) VALUES (?, ?, ?, ?)"
@@ -43,7 +43,7 @@ class Journal:
     def forget(self, key: str) -> None:
         self._change("DELETE FROM journal WHERE run_id = ? AND key = ?", key)
 
-    def end(self, key: str, hook: str, batch: int, result: Result) -> None:
+    def end(self, key: str, hook: str, batch: int, result: HookResult) -> None:
         self._change(
             "INSERT INTO journal (run_id, key, hook, batch, mark, failure, value) "
             "VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) "

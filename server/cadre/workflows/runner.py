@@ -13,7 +13,7 @@ from cadre.store.holds import Signal
 from cadre.workflows.journal import Journal
 from cadre.workflows.parts import Parts
 from cadre.workflows.protocol import Kind, Meta, ResumeRun, RunInFull
-from cadre.workflows.runs import Ending, Plan, Record
+from cadre.workflows.runs import Ending, Plan, StoredRun
 
 KIND = "run"
 CANCELLED = Ending("cancelled")
@@ -45,7 +45,7 @@ class Runner:
         async with self._store.transaction():
             parent = parts.gate.parent_for(parent_id, CreateSession(meta.name))
             parts.gate.check_room(parent)
-            run = self._runs.record(self._runs.insert(parent, kind, meta, plan, mark, origin))
+            run = self._runs.stored(self._runs.insert(parent, kind, meta, plan, mark, origin))
             if budget:
                 self._set_budget(run, budget)
             self._services.budgets.check(run.budgets)
@@ -54,7 +54,7 @@ class Runner:
 
     async def resume(self, params: ResumeRun, args: str | None = None, origin: str = "") -> None:
         """With `origin`, another tool call takes the run over."""
-        run = self._runs.record(params.run_id)
+        run = self._runs.stored(params.run_id)
         self._holds.require_owner(run.parent.path)
         await self._parts.checkout.confirm_branch(run.parent.root_id, params.confirm_branch)
         changes = params.script is not None or params.retry_failed
@@ -64,7 +64,7 @@ class Runner:
             await self._dismiss_children(run.id)
 
         async with self._store.transaction():
-            run = self._runs.record(run.id)
+            run = self._runs.stored(run.id)
             self._holds.require_owner(run.parent.path)
             if params.budget:
                 self._set_budget(run, params.budget)
@@ -91,7 +91,7 @@ class Runner:
     async def carry_on(self, id: str) -> None:
         """Starts again a run that was interrupted or stalled, for the call that waits for it."""
         async with self._store.transaction():
-            run = self._runs.record(id)
+            run = self._runs.stored(id)
             if self._holds.status(id) == "interrupted":
                 self._restart(run)
             elif run.stalled:
@@ -121,7 +121,7 @@ class Runner:
         async with self._store.transaction():
             if hold := self._holds.get(id):
                 self._live.signal(hold, "stop")
-            elif self._runs.record(id).stalled:
+            elif self._runs.stored(id).stalled:
                 self.close(id, "stop")
         await self._live.wait(id)
         await self._wait_for(self._children(id, unfinished=True))
@@ -129,7 +129,7 @@ class Runner:
     async def delete(self, id: str, discard: bool) -> None:
         worktrees = self._parts.checkout.worktrees
         while True:
-            self._holds.require_owner(self._runs.record(id).parent.path)
+            self._holds.require_owner(self._runs.stored(id).parent.path)
             await self.cancel(id)
             for child in self._children(id):
                 await worktrees.give_up(child.path, discard)
@@ -154,7 +154,7 @@ class Runner:
 
         ending: Ending | Pause = CANCELLED
         with work.scope:
-            ending = await Execution(self._parts, self._runs.record(work.id)).run()
+            ending = await Execution(self._parts, self._runs.stored(work.id)).run()
         if work.ending and _keeps_children(ending):
             ending = CANCELLED
         if not _keeps_children(ending):
@@ -177,11 +177,11 @@ class Runner:
         return self._runs.stalled_within(path)
 
     def revive(self, id: str, path: str) -> None:
-        run = self._runs.record(id)
+        run = self._runs.stored(id)
         if self._services.budgets.allows(run.budgets):
             self._restart(run)
 
-    def _restart(self, run: Record) -> None:
+    def _restart(self, run: StoredRun) -> None:
         self._runs.reopen(run.id)
         self._live.start(run.id, KIND, run.parent.path)
 
@@ -190,7 +190,7 @@ class Runner:
             message = f"Run {id} is still working. Cancel it, or wait for it, and then resume it."
             raise Refusal(Code.INVALID_STATE, message)
 
-    def _set_budget(self, run: Record, budget: Budget) -> None:
+    def _set_budget(self, run: StoredRun, budget: Budget) -> None:
         spent = self._runs.views([run.id])[0].usage
         self._services.budgets.set(run.id, run.parent.id, budget, spent)
         self._runs.set(run.id, warning=None)

@@ -44,7 +44,7 @@ class Plan(Struct, frozen=True):
     max_total_agents: int | None = None
 
 
-class Record(Struct, frozen=True):
+class StoredRun(Struct, frozen=True):
     """What it takes to execute a run."""
 
     id: str
@@ -125,9 +125,9 @@ class Runs:
     def delete(self, id: str) -> None:
         self._store.execute("DELETE FROM runs WHERE id = ?", id)
 
-    def record(self, id: str) -> Record:
+    def stored(self, id: str) -> StoredRun:
         row = self._whole(id)
-        return Record(
+        return StoredRun(
             id=id,
             parent=self._services.sessions.header(row["session_id"]),
             kind=row["kind"],

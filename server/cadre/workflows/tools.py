@@ -127,7 +127,7 @@ class WorkflowTools:
         run = await self._runner.hold(id)
         if run.stop_reason == "budget":
             raise OutOfBudget(run.error or "")
-        if self._runs.record(id).stalled:  # Told of an outage, the model would start all over.
+        if self._runs.stored(id).stalled:  # Told of an outage, the model would start all over.
             raise Pause(run.error)
         return run
 

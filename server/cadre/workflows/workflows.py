@@ -130,7 +130,7 @@ class Workflows:
 
     async def resume(self, params: ResumeRun) -> None:
         """Goes on with a run that did not complete, or with a changed one. Nothing is redone."""
-        run = self._runs.record(params.run_id)
+        run = self._runs.stored(params.run_id)
         check_total(params.max_total_agents, self._services.settings.current().limits)
         if params.script is not None:
             if run.kind == "ralph":

@@ -16,9 +16,9 @@ from cadre.workflows.hooks import (
     RunnableCall,
     WorkspaceCall,
 )
-from cadre.workflows.journal import Entry, Journal, Result
+from cadre.workflows.journal import HookResult, Journal, JournalEntry
 from cadre.workflows.parts import Parts
-from cadre.workflows.runs import Record
+from cadre.workflows.runs import StoredRun
 
 UNKNOWN = "The command was interrupted, outcome unknown: it may have had some or all of its effect."
 NO_SHELL = "You have no bash tool, so your scripts cannot run commands either."
@@ -27,30 +27,32 @@ INTERRUPTED, TIMED_OUT = -1, 124
 
 
 class Workspace:
-    def __init__(self, parts: Parts, run: Record, journal: Journal) -> None:
+    def __init__(self, parts: Parts, run: StoredRun, journal: Journal) -> None:
         self._parts, self._run, self._journal = parts, run, journal
         self._lacks_shell = run.by_model and not run.parent.tool_filter.passes("bash")
 
-    async def answer(self, call: WorkspaceCall, key: str, entry: Entry | None, mark: int) -> Result:
+    async def answer(
+        self, call: WorkspaceCall, key: str, entry: JournalEntry | None, mark: int
+    ) -> HookResult:
         """`mark` is where the ledger was at the script's last `changed`."""
         parts, parent = self._parts, self._run.parent
         sandbox = parts.services.permissions.sandbox(parent)
         caller = Caller(parent.writer, sandbox, may_ask=parent.lifecycle == "root")
         if isinstance(call, RunnableCall):  # Its refusal is not journaled, so a resume asks again.
             await self._require_runnable(call.command, caller)
-            return Result()
+            return HookResult()
         try:
             match call:
                 case GlobCall(pattern):
-                    return Result(await parts.search.glob(pattern, None, caller.roams))
+                    return HookResult(await parts.search.glob(pattern, None, caller.roams))
                 case ReadCall(path):  # It does not count as the parent's model having read it.
-                    return Result(await parts.checkout.files.read(path, None, caller.roams))
+                    return HookResult(await parts.checkout.files.read(path, None, caller.roams))
                 case ChangedCall():
                     return await self._changed(mark)
                 case RunCall() if self._lacks_shell:
-                    return Result(failure=NO_SHELL)
+                    return HookResult(failure=NO_SHELL)
                 case RunCall() if entry and not call.idempotent:
-                    return Result(
+                    return HookResult(
                         _ran(Finished(INTERRUPTED, UNKNOWN), interrupted=True), failure=UNKNOWN
                     )
                 case RunCall():
@@ -59,7 +61,7 @@ class Workspace:
                     assert_never(call)
         except (Refusal, ToolError) as error:
             missing = isinstance(error, Refusal) and error.code == Code.NOT_FOUND
-            return Result(failure=MISSING * missing + str(error))
+            return HookResult(failure=MISSING * missing + str(error))
 
     async def _require_runnable(self, command: str, caller: Caller) -> None:
         try:
@@ -70,7 +72,7 @@ class Workspace:
             message = f"No round can be checked with `verify`. {refusal.message}"
             raise Refusal(refusal.code, message) from None
 
-    async def _changed(self, since: int) -> Result:
+    async def _changed(self, since: int) -> HookResult:
         mark, files = await self._parts.checkout.changed_since(since)
         if self._run.kind == "ralph":  # What other sessions write is no progress of the loop's.
             rounds = set(self._journal.children())
@@ -80,9 +82,9 @@ class Workspace:
                 if any(rounds.intersection(agent.path.split("/")) for agent in change.author.agents)
             }
             files = [file for file in files if file in own]
-        return Result(sorted(files), mark=mark)
+        return HookResult(sorted(files), mark=mark)
 
-    async def _command(self, call: RunCall, key: str, caller: Caller) -> Result:
+    async def _command(self, call: RunCall, key: str, caller: Caller) -> HookResult:
         store = self._parts.services.store
         async with store.transaction():
             self._journal.begin(key, "run")
@@ -93,7 +95,7 @@ class Workspace:
             async with store.transaction():
                 self._journal.forget(key)
             raise
-        return Result(_ran(finished))
+        return HookResult(_ran(finished))
 
 
 def as_error(failure: str) -> OSError:

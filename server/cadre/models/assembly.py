@@ -42,7 +42,7 @@ class Part(Struct):
         return whole("".join(self.pieces))
 
 
-class Draft(ABC):
+class Assembly(ABC):
     def __init__(self) -> None:
         self.parts: list[Part] = []
         self.finish: Literal["completed", "max-tokens", "refusal"] | None = None
