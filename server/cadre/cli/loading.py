@@ -19,6 +19,6 @@ def importing(to_ask_a_model: bool = False) -> Iterator[None]:
             import_module(shared)
         Thread(target=import_module, args=["aiohttp"]).start()
     yield
-    linecache.clearcache()  # attrs keeps the source of every method that it generates.
+    linecache.clearcache()  # attrs keeps 1 MB of source there for lsprotocol's classes.
     gc.freeze()
     gc.set_threshold(*usual)
