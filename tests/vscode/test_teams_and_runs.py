@@ -109,3 +109,19 @@ async def test_a_workflow_is_stopped_resumed_mended_and_retried_and_a_ralph_loop
         await window.answer("Ralph Loop", "Give up")
         await window.answer("Verify Command", "")
         await expect(window.row("Agents", "Give up")).to_contain_text("blocked · round 1")
+
+
+async def test_deleting_an_agent_beside_a_run_leaves_the_run(editor, vscode):
+    run = await editor.call("workflow/start", name="greet", script="await agent('Greet')")
+    await editor.call("workflow/wait", **run)
+    root = (await editor.call("workflow/get", **run))["parentId"]
+    await editor.call("subagent/run", parentId=root, prompt="Sweep up")
+
+    async with vscode() as window:
+        await window.status.click()
+        await window.row("Agents", "greet").first.locator(".monaco-tl-twistie").click()
+        await window.menu(window.row("Agents", "Sweep up"), "Delete Session")
+        await window.press(window.dialog, "Delete")
+        await expect(window.row("Agents", "Sweep up")).to_have_count(0)
+
+    assert len((await editor.call("workflow/list"))["runs"]) == 1

@@ -1,4 +1,4 @@
-// What one server has told us. Nothing is decided here: things come whole, and are kept by id.
+// What one server has told us. Things come whole, and are kept by id.
 
 import type { Approval, DidChange, ListSessions, Requests, Run, Session } from "../protocol";
 import { Cached } from "./cached";
@@ -91,8 +91,11 @@ export class State {
   isWrapper(root: Session): boolean {
     if (root.parentId || root.team || root.stopReason || root.wokenAt) return false;
     const [run, ...others] = this.runsOf(root);
-    if (run) return others.length === 0;
-    return root.children === 1 && this.childrenOf(root)[0]?.label === root.label;
+    if (!run) return root.children === 1 && this.childrenOf(root)[0]?.label === root.label;
+    if (others.length > 0) return false;
+    if (root.children <= run.counts.started) return true;
+    // The count leaves out agents that were retried, or belong to an earlier script.
+    return this.childrenOf(root).filter(({ runId }) => runId).length >= root.children;
   }
 
   /** Fetches a session and its ancestors, if they are not known yet. */
