@@ -26,6 +26,11 @@ async def next_arrival(machine, action):
     return (await arrivals.get() - start) * 1000
 
 
+async def run_child(editor, root, provider="spawn"):
+    result = await editor.call("subagent/run", parentId=root, prompt="hello", provider=provider)
+    assert result["stopReason"] == "completed", result
+
+
 async def long_session(machine, editor):
     runtime = Runtime(machine.root)
     root = (await editor.ask("hello"))["id"]
@@ -39,7 +44,7 @@ async def long_session(machine, editor):
     for provider in ("spawn", "fork"):
         size = runtime.store.size()
         for _ in range(50):
-            await editor.call("subagent/run", parentId=root, prompt="hello", provider=provider)
+            await run_child(editor, root, provider)
         report(
             f"Storage for a {provider} of {EVENTS:,} events",
             (runtime.store.size() - size) / 50 / 1000,
@@ -81,7 +86,7 @@ async def many_children(editor):
 
     async def worker():
         for _ in range(100):
-            await editor.call("subagent/run", parentId=root, prompt="hello")
+            await run_child(editor, root)
 
     for thousand in range(1, 11):
         took = await elapsed(asyncio.gather(*(worker() for _ in range(10))))

@@ -11,7 +11,6 @@ from collections import defaultdict
 
 from cadre.runtime.runtime import Runtime
 from tests.benchmarks.bench import (
-    elapsed,
     instant_machine,
     percentile,
     since,
@@ -101,7 +100,10 @@ async def commands(machine, stored, times):
         ["doctor"],
     ]
     for line in lines:
-        times[f"cadre {line[0]}"].append(await elapsed(asyncio.to_thread(machine.cadre, *line)))
+        start = time.perf_counter()
+        ended = await asyncio.to_thread(machine.cadre, *line)
+        times[f"cadre {line[0]}"].append(since(start))
+        assert ended.returncode == 0, ended
 
 
 async def start_up(machine, times):
