@@ -286,5 +286,8 @@ async def test_a_name_that_is_not_utf8_stands_in_nobodys_way(desk, machine):
 
     assert await ann.bash("rm a.py") == "(no output)"
     assert await ann.changes("revert") == {"paths": ["a.py"]}
+    for path in (f"{odd}.py", "b.py"):
+        machine.write(path, "new = True\n")
+    await desk.shown("foreign-write", "b.py")
     isolated = await desk.agent("isolated", isolation="worktree")
     assert await isolated.changed() == []

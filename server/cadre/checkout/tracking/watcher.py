@@ -104,15 +104,19 @@ class Watcher:
             async for batch in batches:
                 for change, path in batch:
                     self._notice(disk.name_of(Path(path), self._root), change != Change.modified)
-        except (OSError, RuntimeError) as error:
-            if isinstance(error, FileNotFoundError) and not all(
-                os.path.isdir(self._root / folder) for folder in folders
-            ):
+        except* (OSError, RuntimeError) as errors:  # Once it has begun, they come in a group.
+            if self._is_passing(error := errors.exceptions[0], folders):
                 self._watched = set()
             else:
                 self._give_up(error)
             self._dirty = None
             self._wakeup.send()
+
+    def _is_passing(self, error: Exception, folders: list[str]) -> bool:
+        """A folder that went meanwhile ends a watch, and so does any name that is not UTF-8."""
+        if isinstance(error, FileNotFoundError):
+            return not all(os.path.isdir(self._root / folder) for folder in folders)
+        return "Unable to decode path" in str(error)
 
     def _notice(self, name: str, came_or_went: bool) -> None:
         if came_or_went:
