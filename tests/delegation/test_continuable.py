@@ -261,3 +261,23 @@ async def test_a_message_right_after_a_stop_starts_afresh_and_the_stop_returns(m
     await send
     await gate.reached(2)
     assert [end["stopReason"] for end in await editor.events(root, "end")] == ["cancelled"]
+
+
+async def test_a_stop_also_ends_what_starts_below_it_meanwhile(model, editor):
+    gate = Gate()
+    model.script("HOLD", gate)
+    root = await editor.create()
+    child = await start(editor, root, "HOLD")
+    await editor.send(root, "HOLD")
+    await gate.reached(2)
+
+    with editor.all_at_once():
+        stop = editor.request("session/stop", sessionId=root)
+        send = editor.request("session/send", sessionId=child, text="HOLD again")
+
+    await stop
+    await send
+    assert (await editor.get(root))["status"] == "settled"
+    gate.open()
+    await editor.ask("and now", child)
+    assert model.requests[-1].texts == ["HOLD", "HOLD again", "and now"]

@@ -94,9 +94,8 @@ class Delegations(RuleBasedStateMachine):
     )
     def start(self, parent, how, plan, fork):
         provider = "fork" if fork else "spawn"
-        self.attempt(
-            f"subagent/{how}", parentId=self.pick(parent), prompt=f"plan:{plan}", provider=provider
-        )
+        task = {"prompt": f"plan:{plan}", "label": "x", "provider": provider}
+        self.attempt(f"subagent/{how}", parentId=self.pick(parent), **task)
 
     @rule(pick=picks, delivery=st.sampled_from(["steer", "queue"]), plan=plans, twice=st.booleans())
     def send(self, pick, delivery, plan, twice):

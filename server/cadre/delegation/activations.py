@@ -101,7 +101,7 @@ class Activations:
                     return self._suspend(work.id, str(outcome))
                 if outcome:
                     self._conclude(work.id, worker, outcome, park=work.asked <= {"wake"})
-                if cancelled:
+                if cancelled or work.ending:
                     self._stop_dependants(header, work)
 
                 has_turn = self._has_turn(work, worker)
@@ -178,6 +178,7 @@ class Activations:
                 continue
             child = self._sessions.find(hold.id) if hold.kind == KIND else None
             if work.ending:
+                self._inbox.park(hold.id)
                 self._live.signal(hold, "sweep")
             elif child and child.parent_id == header.id and _belongs_to_a_turn(child):
                 self._live.sweep(child.path)
