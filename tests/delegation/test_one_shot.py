@@ -70,6 +70,9 @@ async def test_a_child_takes_the_preset_but_not_the_parents_persona_or_filter(
     root = (await editor.ask("hello"))["id"]
     machine.write("AGENTS.md", "Rules as of now.")
 
+    misspelt = editor.request("subagent/run", prompt="MIDDLE", toolFilter={"deny": ["Bash"]})
+    assert "no tool with `Bash`" in str(await refusal(misspelt))
+
     only = {"allow": ["read", "subagent", "bash"], "deny": ["bash"]}
     await editor.call(
         "subagent/run", parentId=root, prompt="MIDDLE", persona="Pirate.", toolFilter=only

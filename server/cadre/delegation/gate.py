@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from cadre.agent.budgets import Budget, covering
+from cadre.agent.definitions.tool_names import require_known
 from cadre.agent.events import MessageEvent, PermissionsEvent, Sender
 from cadre.agent.header import OWN_PROVIDERS, Header, Isolation, Lifecycle, Starter, ToolFilter
 from cadre.agent.permissions import narrowest
@@ -174,6 +175,8 @@ class Gate:
             raise Refusal(Code.UNAUTHORIZED, f"{message} Leave `sandbox` out, or narrow it.")
         if request.output_schema is not None:
             check_schema(request.output_schema)
+        if given := request.tool_filter:
+            require_known((*(given.allow or ()), *given.deny))
 
         asked = request.max_depth if isinstance(request.max_depth, int) else None
         child = Header(

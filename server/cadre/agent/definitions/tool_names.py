@@ -1,14 +1,19 @@
 """What the tool names of Claude Code, Copilot and OpenCode stand for in Cadre."""
 
 import re
+from collections.abc import Iterable
 
+from cadre.errors import Code, Refusal
 from cadre.tools.mcp.names import prefix, tool_name
+from cadre.wire.text import one_line
 
 EVERYTHING = "*"
 DELEGATION = "subagent subagent_fork send_message list_agents interrupt_agent wait"
 STARTING_AGENTS = "workflow ralph spawn_teammate"
 """They go too when a file takes delegation away."""
 OWN = f"{DELEGATION} {STARTING_AGENTS} task_create task_update task_list"
+FILTERED = f"read write edit glob grep bash {OWN} submit_result skill web".split()
+"""The last two are Claude Code's alone."""
 
 SPELLINGS = {
     EVERYTHING: "* all alltools",
@@ -56,6 +61,15 @@ def translate(name: str) -> tuple[str, ...]:
     if slash and group not in TOOL_SETS:
         return (_mcp(group, tool),)
     return OURS.get(re.sub("[-_ ]", "", group if slash and tool == "*" else tool).lower(), ())
+
+
+def require_known(names: Iterable[str]) -> None:
+    """For a filter in Cadre's own names. A misspelt one would deny nothing, or allow nothing."""
+    for name in names:
+        if name not in FILTERED and not (name.startswith("mcp__") or name.endswith("*")):
+            known = ", ".join(FILTERED)
+            message = f"`toolFilter` names no tool with `{one_line(name)}`. Known: {known}."
+            raise Refusal(Code.INVALID_PARAMS, message)
 
 
 def _mcp(server: str, tool: str) -> str:
