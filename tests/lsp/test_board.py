@@ -48,3 +48,15 @@ async def test_the_board_shows_the_work_as_text_and_leads_to_a_live_transcript(m
     await containing(board, "None at work")
     await editor.close()
     assert not transcript.exists()
+
+
+async def test_the_next_server_mends_the_board_of_one_that_was_killed(machine, model, editor):
+    model.script("HOLD", Gate())
+    await editor.call("subagent/startJob", prompt="HOLD", writeScopes=["src"])
+    board = machine.root / ".cadre/board.md"
+    await containing(board, "running")
+    await editor.kill()
+
+    await machine.editor()
+
+    assert "running" not in await containing(board, "interrupted")

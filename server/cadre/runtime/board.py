@@ -40,7 +40,8 @@ class Board:
 
     async def run(self) -> None:
         store = self._runtime.store
-        position = store.position()
+        # A page that is there may be of a server that was killed.
+        position = None if (store.folder / BOARD).exists() else store.position()
         while True:
             while position == (position := store.position()):
                 await store.changed()
