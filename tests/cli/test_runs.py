@@ -47,9 +47,11 @@ def test_failed_agents_make_the_exit_code_1_and_can_be_retried_alone(cadre, mach
     first = cadre.json("workflow", "saved", *ARGS, expect=1)
     assert (first["stopReason"], first["value"]) == ("completed", ["ok", None])
     assert (first["agentsStarted"], first["agentsFailed"]) == (2, 1)
+    assert cadre.json("gc", "--older-than", "0")["sessions"] == []
 
     assert cadre.json("resume", first["runId"], "--retry-failed")["value"] == ["ok", "mended"]
     assert len(model.requests) == 3
+    assert len(cadre.json("gc", "--older-than", "0")["sessions"]) == 1
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -122,11 +124,14 @@ def test_ralph_exits_0_only_when_its_objective_is_met(cadre, machine, model):
     machine.configure(sandbox="full-access")
     model.script("round 1 of", report("complete"))
     model.script("round 2 of", call("write", file_path="done", content=""), report("complete"))
-    verify = ("--verify", "test -e done")
+    verify = ("--verify", "test -e done || { echo Not yet; false; }")
 
     cut_short = cadre("ralph", "Make it so", *verify, "--max-rounds", "1", expect=1)
     assert cut_short.stdout.startswith("budget-limited after 1 round\n")
-    assert "the verify command exited 1" in cut_short.stderr
+    assert "the verify command exited 1. Not yet" in cut_short.stderr
+    assert "Out of rounds" in cut_short.stderr and "Completed" not in cut_short.stderr
+    assert cadre("list").stdout.split()[1] == "max-rounds"
+    assert "--max-rounds" in cadre("ralph", "Make it so", "--max-rounds", "999", expect=2).stderr
 
     verified = cadre("ralph", "Make it so", *verify)
     assert verified.stdout == "complete (verified) after 2 rounds\nI say complete.\n"

@@ -728,6 +728,8 @@ export interface Run {
   phase?: string;
   /** Of a Ralph loop. */
   round?: number;
+  /** Of a Ralph loop that has come to its own end. */
+  verdict?: "verified" | "self-reported" | "blocked" | "budget-limited";
   counts: Counts;
   /** The latest 50 lines. */
   log: string[];
@@ -755,6 +757,8 @@ export interface RunInFull {
   phase?: string;
   /** Of a Ralph loop. */
   round?: number;
+  /** Of a Ralph loop that has come to its own end. */
+  verdict?: "verified" | "self-reported" | "blocked" | "budget-limited";
   counts: Counts;
   /** The latest 50 lines. */
   log: string[];

@@ -1,6 +1,6 @@
 // How states and numbers are put into words and icons, in the views and the webviews alike.
 
-import type { AnswerApproval, Approval, Run, RunInFull, Session, Task, Usage } from "./protocol";
+import type { AnswerApproval, Approval, Run, Session, Task, Usage } from "./protocol";
 
 /** A session's status or, once it has settled, how its turn ended. */
 export type Condition =
@@ -74,16 +74,14 @@ export function lookOfTask(task: Task): Look {
   return { word: "in progress", icon: "play-circle", color: "charts.blue" };
 }
 
-/** A Ralph loop that gave up has completed as a script, so its value has the last word. */
-export function lookOfRun(run: Run & Pick<RunInFull, "value">): Look {
+export function lookOfRun(run: Run): Look {
   const look = LOOKS[conditionOf(run)];
   const troubled = { ...look, icon: "warning", color: WARNING };
   if (run.stopReason !== "completed") return run.warning && isLive(run) ? troubled : look;
-  if (run.kind === "workflow") return run.counts.failed > 0 ? troubled : look;
-
-  const { status = "ended", verified } = (run.value ?? {}) as { status?: string; verified?: true };
-  if (status !== "complete") return { ...troubled, word: status };
-  return { ...look, word: verified ? "complete, verified" : "complete, self-reported" };
+  if (!run.verdict) return run.counts.failed > 0 ? troubled : look;
+  return run.verdict === "blocked" || run.verdict === "budget-limited"
+    ? { ...troubled, word: run.verdict }
+    : { ...look, word: `complete, ${run.verdict}` };
 }
 
 export function progressOf(run: Run): string {

@@ -9,10 +9,10 @@ from cadre.cli.terminal import note, show, show_json
 from cadre.cli.wording import count, spending, state
 from cadre.runtime.runtime import Runtime
 from cadre.wire.codec import camel
-from cadre.wire.fields import Json
 from cadre.workflows.protocol import RunInFull, RunRef
 
 RESUMABLE = ("interrupted", "cancelled", "error", "budget")
+ENDINGS = {"budget": "Out of budget", "max-rounds": "Out of rounds"}
 
 
 async def report_session(runtime: Runtime, id: str, progress: Progress, as_json: bool) -> bool:
@@ -57,15 +57,13 @@ async def report_run(runtime: Runtime, id: str, progress: Progress, as_json: boo
     if as_json:
         operation = "workflow/wait" if run.status == "settled" else "workflow/get"
         show_json(await runtime.call(operation, {"runId": id}) | {"runId": id})
-    elif run.value is not None:
+    elif run.value is not None and run.status == "settled":
         show(_value(run))
-
-    achieved = run.kind != "ralph" or (run.value or {}).get("status") == "complete"
-    return run.stop_reason == "completed" and not run.counts.failed and achieved
+    return state(run) == "completed" and not run.counts.failed
 
 
 def _note_ending(ending: str, spent: str, agents: int, failed: int) -> None:
-    facts = ["Out of budget" if ending == "budget" else ending.capitalize(), spent]
+    facts = [ENDINGS.get(ending, ending.capitalize()), spent]
     facts += [count(agents, "agent")] if agents else []
     facts += [f"{failed:,} failed"] if failed else []
     note(f"{', '.join(facts)}.")
@@ -78,7 +76,7 @@ def _note_resuming(id: str, ending: str) -> None:
 
 def _value(run: RunInFull) -> str:
     if run.kind == "ralph":
-        return _ralph_verdict(run.value)
+        return _ralph_verdict(run)
     match run.value:
         case str(text):
             return text.rstrip("\n")
@@ -87,9 +85,9 @@ def _value(run: RunInFull) -> str:
     return json.dumps(run.value, indent=2, ensure_ascii=False)
 
 
-def _ralph_verdict(value: Json) -> str:
-    status, report = value["status"], value["report"] or {}
+def _ralph_verdict(run: RunInFull) -> str:
+    status, report = run.value["status"], run.value["report"] or {}
     if status == "complete":
-        status += " (verified)" if value["verified"] else " (self-reported)"
-    lines = (f"{status} after {count(value['rounds'], 'round')}", report.get("summary"))
+        status += f" ({run.verdict})"
+    lines = (f"{status} after {count(run.value['rounds'], 'round')}", report.get("summary"))
     return "\n".join(filter(None, (*lines, report.get("blocker"))))

@@ -5,9 +5,12 @@ from cadre.models.messages import Usage
 from cadre.workflows.protocol import Run
 
 FAILURES = ("error", "max-tokens", "refusal", "budget")
+GAVE_UP = {"blocked": "blocked", "budget-limited": "max-rounds"}
 
 
 def state(work: Session | Run) -> str:
+    if isinstance(work, Run) and work.verdict in GAVE_UP:
+        return GAVE_UP[work.verdict]
     return work.stop_reason or work.status
 
 

@@ -1,6 +1,7 @@
 """Opens the workspace for one command, and turns the command's outcome into an exit code."""
 
 import os
+import re
 import signal
 import stat
 import sys
@@ -26,12 +27,15 @@ BAD_USAGE = (
     Code.INVALID_SCRIPT,
     Code.INVALID_SCOPE,
     Code.NOT_FOUND,
+    Code.LIMIT_EXCEEDED,
 )
 HINTS = {
     Code.BRANCH_CHANGED: "To confirm, give `cadre resume`, `revert` or `apply` --this-branch.",
     Code.MERGE_CONFLICT: "--clean-only leaves out the files that conflict.",
     Code.BUDGET_EXHAUSTED: "--budget sets the new total.",
 }
+OPTIONS = {"`discard`": "--discard", "`maxRounds`": "--max-rounds"}
+"""Refusals name the protocol's fields."""
 
 
 def command(body: Callable[Concatenate[Runtime, P], Awaitable[bool]]) -> Callable[P, NoReturn]:
@@ -59,7 +63,8 @@ def exit_after(body: Callable[[], Awaitable[bool]]) -> NoReturn:
         raise cause
 
     code = cause.code if isinstance(cause, Refusal) else Code.STORE_FAILED
-    note(f"Error: {cause} {HINTS.get(code, '')}".strip())
+    message = re.sub("|".join(OPTIONS), lambda field: OPTIONS[field[0]], str(cause))
+    note(f"Error: {message} {HINTS.get(code, '')}".strip())
     sys.exit(2 if code in BAD_USAGE else 1)
 
 

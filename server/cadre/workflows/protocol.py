@@ -11,6 +11,7 @@ from cadre.wire.fields import Json, Name, Positive, Within
 LONGEST_SCRIPT = 200_000
 LONGEST_HANDOFF = 16_384
 
+Verdict: TypeAlias = Literal["verified", "self-reported", "blocked", "budget-limited"]
 Kind: TypeAlias = Literal["workflow", "ralph"]
 RunStop: TypeAlias = Literal["completed", "error", "cancelled", "budget"]
 Source: TypeAlias = Annotated[str, Within(0, LONGEST_SCRIPT)]
@@ -95,6 +96,7 @@ class Run(Struct, frozen=True, kw_only=True):
     error: Annotated[str | None, "Why it did not complete, or why it was interrupted."]
     phase: str | None
     round: Annotated[int | None, "Of a Ralph loop."]
+    verdict: Annotated[Verdict | None, "Of a Ralph loop that has come to its own end."]
     counts: Counts
     log: Annotated[tuple[str, ...], "The latest 50 lines."]
     logged: Annotated[int, "How many lines there have been. A resume starts again from 0."]

@@ -19,7 +19,7 @@ from cadre.wire.codec import dumps
 from cadre.wire.fields import Json
 from cadre.wire.stored import pack, unpack
 from cadre.wire.text import one_line
-from cadre.workflows.protocol import Counts, Kind, Meta, Run, RunInFull, RunStop
+from cadre.workflows.protocol import Counts, Kind, Meta, Run, RunInFull, RunStop, Verdict
 
 MOST_LISTED = 200
 
@@ -33,6 +33,12 @@ SELECT
     sum(usd) AS usd
 FROM journal LEFT JOIN sessions ON sessions.id = child_id LEFT JOIN holds ON holds.id = child_id
 WHERE run_id = ? AND hook = 'agent'
+"""
+VERDICT = """
+SELECT CASE
+    WHEN json_extract(value, '$.status') != 'complete' THEN json_extract(value, '$.status')
+    WHEN json_extract(value, '$.verified') THEN 'verified' ELSE 'self-reported'
+END FROM run_contents WHERE run_id = ?
 """
 
 
@@ -178,7 +184,10 @@ class Runs:
         return self._ids(f"{WITHIN} AND stalled", path)
 
     def unfinished_within(self, path: str) -> list[str]:
-        return self._ids(f"{WITHIN} AND stop_reason IS NOT 'completed'", path)
+        """Those whose failed agents could be tried again are among them."""
+        failed = "run_id = runs.id AND hook = 'agent' AND current AND failure IS NOT NULL"
+        retry = f"EXISTS (SELECT 1 FROM journal WHERE {failed})"
+        return self._ids(f"{WITHIN} AND (stop_reason IS NOT 'completed' OR {retry})", path)
 
     def _ids(self, where: str, *params: object) -> list[str]:
         return [row[0] for row in self._store.rows(f"SELECT id FROM runs WHERE {where}", *params)]
@@ -206,6 +215,7 @@ class Runs:
             error=row["error"],
             phase=row["phase"],
             round=row["round"],
+            verdict=self._verdict(row),
             counts=Counts(started, running if status == "running" else 0, completed, failed),
             log=tuple(json.loads(row["log"])),
             logged=row["logged"],
@@ -215,6 +225,13 @@ class Runs:
             created_at=row["created_at"],
             updated_at=row["updated_at"],
         )
+
+    def _verdict(self, row: Row) -> Verdict | None:
+        """A loop that gave up has completed as a script, so its value has the last word."""
+        if (row["kind"], row["stop_reason"]) != ("ralph", "completed"):
+            return None
+        verdict: Verdict = self._store.value(VERDICT, row["id"])
+        return verdict
 
 
 def _value(run: Run, stored: Json) -> Json:

@@ -96,9 +96,7 @@ class AgentRows {
     };
   }
 
-  private run(brief: Run, parent: Session): Row {
-    const hasVerdict = brief.kind === "ralph" && brief.stopReason === "completed";
-    const run = (hasVerdict && this.state.answer("workflow/get", { runId: brief.id })) || brief;
+  private run(run: Run, parent: Session): Row {
     const look = lookOfRun(run);
     const flags = [...actionsOn(run), canRetry(run) && "retry", canMend(run) && "mend"];
     return {

@@ -1,7 +1,7 @@
 // Notifications for what waits on the user: approvals, interrupted work and runs that ended.
 
 import { window } from "vscode";
-import { offer, type Remedies, report } from "../log";
+import { offer, type Remedies } from "../log";
 import type { Project } from "../project";
 import type { Projects } from "../projects";
 import type { Approval, Run } from "../protocol";
@@ -24,7 +24,7 @@ export function raiseAlerts(projects: Projects, conversation: Conversation): voi
 
       for (const run of state.runs.values()) {
         if (run.status === "running") running.add(run.id);
-        else if (running.delete(run.id)) announce(project, run).catch(report);
+        else if (running.delete(run.id)) announce(project, run);
       }
       for (const approval of state.approvals) {
         open.add(approval.id);
@@ -46,9 +46,9 @@ function offerToResume(project: Project, state: State): void {
   });
 }
 
-async function announce(project: Project, { id, status, stopReason }: Run): Promise<void> {
+function announce(project: Project, run: Run): void {
+  const { id, status, stopReason } = run;
   if (status !== "settled" || stopReason === "cancelled") return;
-  const run = await project.request("workflow/get", { runId: id });
   const well = lookOfRun(run).icon === LOOKS.completed.icon;
   const target = { project, runId: id };
   const remedies: Remedies = { "Show Result": ["cadre.showRun", target] };

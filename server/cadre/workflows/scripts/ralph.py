@@ -57,7 +57,8 @@ async def objection_to_completion():
     if checked["exit_code"] == 0:
         return None
     ending = "timed out" if checked["timed_out"] else f"exited {checked['exit_code']}"
-    log(f"Not complete: the verify command {ending}.")
+    last_line = checked["output"].strip().split("\n")[-1][:200]
+    log(f"Not complete: the verify command {ending}. {last_line}".strip())
     return (
         f"That round said `complete`, but the command {ending}. Its output ended:\n"
         + checked["output"][-VERIFY_OUTPUT:]
