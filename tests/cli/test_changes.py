@@ -40,7 +40,8 @@ def test_a_revert_keeps_the_edits_of_others_and_can_be_undone(cadre, machine, mo
     machine.write("src/a.txt", "one\n2\n3\n4\nmine\n")
     source = machine.root / "src"
 
-    assert "b.txt" not in cadre.json("diff", id, "a.txt", folder=source)["diff"]
+    assert cadre.json("diff", id, ".") == cadre.json("diff", id)
+    assert "b.txt" not in cadre.json("diff", id, ".", folder=source)["diff"]
     reverted = cadre("revert", id, "a.txt", folder=source)
     assert reverted.stdout == "src/a.txt\n"
     assert f"cadre revert --undo {id}" in reverted.stderr

@@ -38,14 +38,17 @@ async def apply(
     runtime: Runtime, id: str, paths: Sequence[str], options: dict[str, bool], as_json: bool
 ) -> bool:
     params: dict[str, Json] = await _selection(runtime, id, paths) | options
+    id = params["sessionId"]
     result = await runtime.call("changes/apply", params)
 
     _show_merged(result, as_json)
     if result["paths"]:
         files = count(len(result["paths"]), "file")
-        note(f"Applied {files}. Take that back with: cadre revert {params['sessionId']}")
+        note(f"Applied {files}. Take that back with: cadre revert {id}")
     else:
         note("Nothing was applied.")
+        if "canUndoRevert" in await runtime.call("changes/list", {"sessionId": id}):
+            note(f"Bring back what you reverted with: cadre revert --undo {id}")
     return "skipped" not in result
 
 
@@ -70,8 +73,6 @@ async def revert(
         note(f"Reverted {files}. Undo that with: cadre revert --undo {id}")
     else:
         note("Nothing was reverted.")
-    if not (paths or undo):
-        await _note_doubts(runtime, id)
     return "skipped" not in result
 
 

@@ -28,10 +28,11 @@ def title(work: Header | Session | Run) -> str:
 
 
 async def find_session(runtime: Runtime, prefix: str) -> Header:
-    """A run will do, if it has a root to itself."""
+    """A run that has a root to itself stands for that root, and a job's own root for the job."""
     work = find(runtime, prefix)
     if isinstance(work, Header):
-        return work
+        sole = await sole_work(runtime, work.id)
+        return sole if isinstance(sole, Header) else work
     if await has_own_root(runtime, work):
         return runtime.services.sessions.header(work.parent_id)
     raise Refusal(

@@ -154,7 +154,7 @@ class Progress:
             if draft and draft.trouble:
                 yield f"Retrying. {draft.trouble}"
             elif self._is_other(session) and session.error:
-                yield f"An agent failed. {one_line(session.error, 1000)}"
+                yield f"An agent stopped. {one_line(session.error, 1000)}"
 
     def _refusals(self, approvals: Sequence[Approval]) -> Iterator[str]:
         for approval in () if self._can_ask else approvals:

@@ -30,6 +30,8 @@ async def log(runtime: Runtime, id: str, follow: bool, as_json: bool) -> bool:
 @command
 async def stop(runtime: Runtime, id: str, as_json: bool) -> bool:
     work = find(runtime, id)
+    if runtime.services.holds.is_live(work.id):
+        note("Waiting for the window or terminal that runs it. One that is suspended cannot hear.")
     async with running(runtime):
         if isinstance(work, Run):
             await runtime.workflows.cancel(RunRef(work.id))

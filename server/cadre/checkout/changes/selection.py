@@ -22,12 +22,12 @@ class Selector:
         places = {place for file in files for place in disk.places_of(file)}
         for name, given in (self._wanted or {}).items():
             if name not in places:
-                message = f"Session {session_id} has no changes in {given}. List its changes."
+                message = f"Session {session_id} has no changes in {given}. Its diff names them."
                 raise Refusal(Code.NOT_FOUND, message)
 
 
 def name_in(root: Path, given: str) -> str:
     path = Path(given)
     if path.is_absolute() and "\0" not in given:
-        return disk.name_of(real(path.parent) / path.name, root)
+        return "." if real(path) == root else disk.name_of(real(path.parent) / path.name, root)
     return posixpath.normpath(path.as_posix())

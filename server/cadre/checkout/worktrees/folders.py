@@ -20,6 +20,13 @@ def owners(root: Path) -> list[str]:
     return sorted(unquote(name.removeprefix(prefix)) for name in names)
 
 
+def left_behind(root: Path) -> dict[str, Path]:
+    """By session, the worktrees of other paths. This workspace may have been at one of them."""
+    prefix = _prefix(root)
+    others = (path.with_suffix("") for path in _home().glob("*-*.db"))
+    return {unquote(p.name.partition("-")[2]): p for p in others if not p.name.startswith(prefix)}
+
+
 def _home() -> Path:
     return real(data_folder() / "worktrees")
 

@@ -14,7 +14,7 @@ from cadre.checkout.disk import Version
 from cadre.checkout.git import Git
 from cadre.checkout.wakeup import Wakeup
 from cadre.checkout.wording import name_some
-from cadre.checkout.worktrees.folders import owners
+from cadre.checkout.worktrees.folders import left_behind, owners
 from cadre.checkout.worktrees.worktree import Worktree
 from cadre.checkout.writers import Writer
 from cadre.errors import Code, Refusal
@@ -46,7 +46,15 @@ class Worktrees:
         return self._known[session_id]
 
     def find(self, session_id: str) -> Worktree | None:
-        return self.of(session_id) if session_id in owners(self._access.root) else None
+        if session_id in owners(self._access.root):
+            return self.of(session_id)
+        if folder := left_behind(self._access.root).get(session_id):
+            raise Refusal(
+                Code.INVALID_STATE,
+                f"The worktree of {session_id}, {folder}, was made when this workspace had another "
+                "path. Go on from that path, moving the workspace back if need be.",
+            )
+        return None
 
     def within(self, path: str) -> list[Writer]:
         """The sessions of a subtree that have one."""
@@ -104,7 +112,7 @@ class Worktrees:
 
     async def collect(self, dry_run: bool) -> dict[str, Path]:
         """Removes all that may go. Gives the folders with unapplied changes, by session."""
-        kept = {}
+        kept = {id: path for id, path in left_behind(self._access.root).items() if self.owner(id)}
         for worktree in map(self.of, owners(self._access.root)):
             if await worktree.unapplied():
                 kept[worktree.session_id] = worktree.folder
