@@ -68,11 +68,11 @@ export interface Requests {
   /** Lists the jobs of one session, or of the workspace. */
   "job/list": { params: ListJobs; result: JobList };
   /** Lists the commands that wait for an answer, and those that children were refused. */
-  "approval/list": { params: ListApprovals; result: ApprovalList };
+  "approval/list": { params: NoParams; result: ApprovalList };
   /** Allows a command once or always, or denies it. */
   "approval/answer": { params: AnswerApproval; result: null };
   /** Says which model is set, and which endpoints, providers and agents there are. */
-  "workspace/describe": { params: Describe; result: WorkspaceInfo };
+  "workspace/describe": { params: NoParams; result: WorkspaceInfo };
   /** Deletes roots whose whole tree finished long ago, and worktrees that are done with. */
   "workspace/gc": { params: Collect; result: Collected };
   /** Asks an endpoint for its models. */
@@ -92,7 +92,7 @@ export interface Requests {
   /** Cancels a run, and removes it with its journal and its agents' sessions. */
   "workflow/delete": { params: DeleteRun; result: null };
   /** Lists the workflows in `.agents/workflows/`, and those that come with Cadre. */
-  "workflow/listSaved": { params: ListSaved; result: SavedList };
+  "workflow/listSaved": { params: NoParams; result: SavedList };
   /** Looks for a syntax error in a script, without running it. */
   "workflow/check": { params: CheckScript; result: ScriptCheck };
   /** Starts a loop that gives one objective to a fresh agent in each round. */
@@ -361,8 +361,6 @@ export interface DeleteSession {
   discard?: boolean;
 }
 
-export type Describe = Record<string, never>;
-
 /** Each thing comes whole, as it is now. Merge them by id. */
 export interface DidChange {
   sessions: Session[];
@@ -461,8 +459,6 @@ export interface Lines {
   last: number;
 }
 
-export type ListApprovals = Record<string, never>;
-
 export interface ListEvents {
   sessionId: string;
   /** A `nextCursor`, or an event's `seq` as a string. */
@@ -489,8 +485,6 @@ export interface ListModels {
 export interface ListRuns {
   parentId?: string;
 }
-
-export type ListSaved = Record<string, never>;
 
 export interface ListSessions {
   /** Without it, the roots, newest first. */

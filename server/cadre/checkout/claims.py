@@ -11,6 +11,7 @@ from cadre.checkout.scopes import covers, normalise
 from cadre.checkout.writers import Writer
 from cadre.store.database import Store
 from cadre.store.holds import Holds
+from cadre.wire.fields import NoParams
 
 
 class Claim(Struct, frozen=True):
@@ -33,9 +34,6 @@ class Claim(Struct, frozen=True):
 
     def covers(self, file: str, ignore_case: bool) -> bool:
         return any(covers(scope, file, ignore_case) for scope in self.scopes)
-
-
-class NoParams(Struct, frozen=True): ...
 
 
 class ClaimList(Struct, frozen=True):

@@ -21,7 +21,7 @@ from cadre.delegation.providers import Providers
 from cadre.errors import Code, Refusal
 from cadre.store.holds import lineage
 from cadre.tools.tool import Caller, Tool, ToolError
-from cadre.wire.fields import Json, Name, Text, Within
+from cadre.wire.fields import Json, Name, NoParams, Text, Within
 from cadre.wire.text import one_line
 
 MOST_LISTED = 100
@@ -63,10 +63,6 @@ class InterruptAgent(Struct, frozen=True):
     id: str
 
 
-class NoArguments(Struct, frozen=True):
-    pass
-
-
 class Wait(Struct, frozen=True):
     ids: tuple[str, ...] = ()
     timeout: Annotated[float, Within(0, 86_400), "Seconds"] = 3600
@@ -93,9 +89,7 @@ class DelegationTools:
             "idempotent",
         )
         self._steering: list[Tool[Any]] = [
-            Tool(
-                "list_agents", "List your agents and their states.", NoArguments, self.list_agents
-            ),
+            Tool("list_agents", "List your agents and their states.", NoParams, self.list_agents),
             Tool(
                 "interrupt_agent",
                 "Cancel an agent's current turn, or a job.",
@@ -201,7 +195,7 @@ class DelegationTools:
             await self._live.interrupt(target.id)
         return self._describe([target.id])
 
-    async def list_agents(self, _: NoArguments, caller: Caller) -> str:
+    async def list_agents(self, _: NoParams, caller: Caller) -> str:
         children = self._services.sessions.children(caller.writer.session_id)
         return self._describe([child.id for child in children]) or "You have no agents."
 

@@ -11,10 +11,7 @@ from cadre.config.keys import SandboxMode
 from cadre.delegation.providers import ProviderInfo, Providers
 from cadre.errors import Code, Refusal
 from cadre.models.messages import ModelError
-
-
-class Describe(Struct, frozen=True):
-    pass
+from cadre.wire.fields import NoParams
 
 
 class EndpointInfo(Struct, frozen=True):
@@ -53,7 +50,7 @@ class Choices:
     def __init__(self, services: Services, providers: Providers) -> None:
         self._services, self._providers = services, providers
 
-    async def describe(self, _: Describe) -> WorkspaceInfo:
+    async def describe(self, _: NoParams) -> WorkspaceInfo:
         """Says which model is set, and which endpoints, providers and agents there are."""
         services, config = self._services, self._services.settings.last_good()
         try:

@@ -14,7 +14,6 @@ from cadre.delegation.tools import (
     MOST_LISTED,
     DelegationTools,
     InterruptAgent,
-    NoArguments,
     SendMessage,
     Wait,
 )
@@ -27,7 +26,7 @@ from cadre.teams.tasks import Tasks
 from cadre.teams.waiting import Ending, Waits
 from cadre.teams.wording import in_full, state, summary, with_warnings
 from cadre.tools.tool import Caller, Tool
-from cadre.wire.fields import Text
+from cadre.wire.fields import NoParams, Text
 
 SPAWN = (
     "Add a lasting, named agent to your team. It starts now, in this same checkout, and sees only "
@@ -77,11 +76,11 @@ class TeamTools:
 
         shared: list[Tool[Any]] = [
             Tool("send_message", SEND, TeamMessage, self._send, "idempotent"),
-            Tool("list_agents", "List the team and your agents.", NoArguments, self._list_agents),
+            Tool("list_agents", "List the team and your agents.", NoParams, self._list_agents),
             Tool("wait", WAIT, Wait, self._wait),
             Tool("task_create", CREATE, NewTask, self._create, "idempotent"),
             Tool("task_update", UPDATE, TaskChange, self._update, "idempotent"),
-            Tool("task_list", "List the team's tasks.", NoArguments, self._list_tasks),
+            Tool("task_list", "List the team's tasks.", NoParams, self._list_tasks),
         ]
         self._shared = [replace(tool, offer="always") for tool in shared]
         self._spawning = _both(
@@ -122,7 +121,7 @@ class TeamTools:
             raise Refusal(Code.UNAUTHORIZED, "Only the lead interrupts members. Ask it to.")
         return await self._delegation.interrupt_agent(InterruptAgent(_id(target)), caller)
 
-    async def _list_agents(self, _: NoArguments, caller: Caller) -> str:
+    async def _list_agents(self, _: NoParams, caller: Caller) -> str:
         return self._states(self._actor(caller))
 
     async def _wait(self, arguments: Wait, caller: Caller) -> str:
@@ -147,7 +146,7 @@ class TeamTools:
             return f"{summary(task)}\n{self._to_claim(actor)}".strip()
         return in_full(task) if arguments.action == "claim" else with_warnings(task)
 
-    async def _list_tasks(self, _: NoArguments, caller: Caller) -> str:
+    async def _list_tasks(self, _: NoParams, caller: Caller) -> str:
         actor = self._actor(caller)
         async with self._services.store.transaction():
             tasks = self._table.graph(actor.team_id).views.values()

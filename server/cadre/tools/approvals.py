@@ -18,6 +18,7 @@ from cadre.errors import Code, Refusal
 from cadre.store.blobs import digest
 from cadre.tools.allowlist import is_listed
 from cadre.tools.tool import Caller
+from cadre.wire.fields import NoParams
 
 Answer: TypeAlias = Literal["once", "always", "deny"]
 
@@ -36,10 +37,6 @@ class Approval(Struct, frozen=True):
     reason: str
     waiting: Annotated[bool, "False if a child was refused already, and `always` is on offer."]
     question: Annotated[str, "All of it as one line, to put to the user."]
-
-
-class ListApprovals(Struct, frozen=True):
-    pass
 
 
 class ApprovalList(Struct, frozen=True):
@@ -84,7 +81,7 @@ class Approvals:
     def pending(self) -> tuple[Approval, ...]:
         return tuple(entry.approval for entry in self._open.values())
 
-    async def list(self, params: ListApprovals) -> ApprovalList:
+    async def list(self, params: NoParams) -> ApprovalList:
         """Lists the commands that wait for an answer, and those that children were refused."""
         return ApprovalList(self.pending())
 

@@ -24,6 +24,10 @@ class Within(Struct, frozen=True):
             raise ValueError(f"must be at most {self.most:,}{unit}")
 
 
+class NoParams(Struct, frozen=True):
+    pass
+
+
 Json: TypeAlias = Any
 Count: TypeAlias = Annotated[int, Within(0)]
 Positive: TypeAlias = Annotated[int, Within(1)]

@@ -121,10 +121,6 @@ class RunList(Struct, frozen=True):
     runs: Annotated[tuple[Run, ...], "The latest 200, oldest first."]
 
 
-class ListSaved(Struct, frozen=True):
-    pass
-
-
 class SavedWorkflow(Struct, frozen=True):
     name: str
     description: Annotated[str, "Its docstring."]

@@ -19,6 +19,7 @@ from cadre.tools.search import Search
 from cadre.tools.shell import Shell
 from cadre.tools.tool import Tool
 from cadre.wire.codec import NULL
+from cadre.wire.fields import NoParams
 from cadre.workflows.interpreter import check
 from cadre.workflows.parts import Parts
 from cadre.workflows.plans import check_script, check_total, plan_ralph, plan_workflow
@@ -26,7 +27,6 @@ from cadre.workflows.protocol import (
     CheckScript,
     DeleteRun,
     ListRuns,
-    ListSaved,
     ResumeRun,
     Run,
     RunInFull,
@@ -151,7 +151,7 @@ class Workflows:
         """Cancels a run, and removes it with its journal and its agents' sessions."""
         await self._runner.delete(params.run_id, params.discard)
 
-    async def list_saved(self, _: ListSaved) -> SavedList:
+    async def list_saved(self, _: NoParams) -> SavedList:
         """Lists the workflows in `.agents/workflows/`, and those that come with Cadre."""
         return SavedList(tuple(await anyio.to_thread.run_sync(self.saved.all)))
 

@@ -26,7 +26,6 @@ from cadre.checkout.changes.protocol import (
 )
 from cadre.checkout.changes.reverts import Reverts
 from cadre.checkout.changes.selection import Selector, name_in
-from cadre.checkout.claims import NoParams
 from cadre.checkout.disk import Version, content_of
 from cadre.checkout.editing.writes import Writes
 from cadre.checkout.ledger import Change, Ledger, by_file
@@ -38,6 +37,7 @@ from cadre.checkout.worktrees.applies import Applies
 from cadre.checkout.worktrees.worktrees import Worktrees
 from cadre.errors import Code, Refusal
 from cadre.store.database import Store
+from cadre.wire.fields import NoParams
 
 
 class Changes:

@@ -11,7 +11,7 @@ from cadre.checkout.buffers import Buffers
 from cadre.checkout.changes.changes import Changes
 from cadre.checkout.changes.protocol import Confirmed, Diff, Merged, MergeView
 from cadre.checkout.changes.reverts import Reverts
-from cadre.checkout.claims import Claim, Claims, NoParams
+from cadre.checkout.claims import Claim, Claims
 from cadre.checkout.findings.locations import Located, Locations
 from cadre.checkout.findings.overlaps import find_overlaps
 from cadre.checkout.findings.verdicts import Verdicts
@@ -21,7 +21,7 @@ from cadre.checkout.wording import name_some
 from cadre.checkout.writers import Writer
 from cadre.errors import Code, Refusal
 from cadre.store.blobs import digest
-from cadre.wire.fields import Name
+from cadre.wire.fields import Name, NoParams
 
 MOST_TOUCHED = 50
 
