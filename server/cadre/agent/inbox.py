@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias, cast
 from cadre.agent.events import KINDS, Input
 from cadre.errors import Code, Refusal
 from cadre.store.database import Row, Store
+from cadre.store.holds import WITHIN
 from cadre.wire.stored import pack, unpack
 
 Delivery: TypeAlias = Literal["steer", "queue"]
@@ -16,7 +17,7 @@ PENDING = "session_id = ? AND data IS NOT NULL"
 PENDING_WITHIN = (
     "SELECT inbox.number, session_id FROM inbox INDEXED BY pending_input "
     "CROSS JOIN sessions ON sessions.id = session_id "
-    "WHERE data IS NOT NULL AND NOT parked AND path >= ?1 AND path < ?1 || '~'"
+    f"WHERE data IS NOT NULL AND NOT parked AND {WITHIN}"
 )
 
 

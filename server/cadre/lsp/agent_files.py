@@ -5,6 +5,7 @@ from lsprotocol import types
 
 from cadre.agent.definitions.files import agent_files
 from cadre.agent.skills import skill_files
+from cadre.lsp.ranges import whole_line
 from cadre.runtime.runtime import Runtime
 from cadre.tools.mcp.declarations import server_files
 from cadre.tools.setup_files import Problem
@@ -39,8 +40,7 @@ class AgentFiles:
 
 
 def _diagnostic(problem: Problem) -> types.Diagnostic:
-    # Editors cut a range at the line's end, in whatever units they count.
-    line = types.Range(types.Position(problem.line - 1, 0), types.Position(problem.line - 1, 1000))
+    line = whole_line(problem.line - 1)
     severities = types.DiagnosticSeverity
     severity = severities.Error if problem.is_error else severities.Warning
     message = printable(problem.message)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from cadre.lsp.ranges import TOP, whole_line
 from cadre.runtime.runtime import Runtime
 from cadre.workflows.protocol import LONGEST_SCRIPT, CheckScript
 
@@ -17,8 +18,7 @@ async def workflow_diagnostics(runtime: Runtime, path: Path, text: str) -> list[
     if not (problem := (await runtime.workflows.check(CheckScript(text))).problem):
         return []
 
-    # Editors cut a range at the line's end, in whatever units they count.
-    line = types.Range(types.Position(problem.line - 1, 0), types.Position(problem.line - 1, 1000))
+    line = whole_line(problem.line - 1)
     severity = types.DiagnosticSeverity.Error
     return [types.Diagnostic(line, problem.message, severity, "invalid-script", source="cadre")]
 
@@ -27,6 +27,5 @@ def workflow_lenses(runtime: Runtime, path: Path, text: str) -> list[types.CodeL
     """The lens runs the text that the user sees, saved or not."""
     if not runtime.workflows.saved.holds(path):
         return []
-    top = types.Range(types.Position(0, 0), types.Position(0, 0))
     run = types.Command("Run workflow", START, arguments=[{"name": path.stem, "script": text}])
-    return [types.CodeLens(top, run)]
+    return [types.CodeLens(TOP, run)]

@@ -82,10 +82,9 @@ class Places:
             return
         shell = Shell(access, self._settings, self._approvals, lambda _: nullcontext())
         finished = await shell.run(command, Caller(writer, "full-access", may_ask=False))
-        if (code := finished.exit_code) != 0:
+        if finished.exit_code != 0:
             raise Refusal(
                 Code.INVALID_CONFIG,
-                f"The worktree could not be prepared: `worktree_setup` "
-                f"{'timed out' if code is None else f'exited with {code}'}. Mend it in the config, "
-                f"then resume.\n{finished.output[-SETUP_OUTPUT:]}".rstrip(),
+                f"The worktree could not be prepared: `worktree_setup` {finished.ending}. "
+                f"Mend it in the config, then resume.\n{finished.output[-SETUP_OUTPUT:]}".rstrip(),
             )

@@ -112,12 +112,12 @@ class Tasks(Struct, frozen=True):
         sandbox = self._services.permissions.sandbox(setter.header)
         caller = Caller(actor.header.writer, sandbox, may_ask=actor.leads and setter.name == LEAD)
         finished = await self._shell.run(check.command, caller)
-        if (code := finished.exit_code) != 0:
-            ending = "timed out" if code is None else f"exited with {code}"
+        if finished.exit_code != 0:
             raise Refusal(
                 Code.VERIFICATION_FAILED,
-                f"{task.id} is not completed, because `{check.command}` {ending}. Mend the cause, "
-                f"then complete it again.\n{shorten(finished.output, MOST_OUTPUT)}".rstrip(),
+                f"{task.id} is not completed, because `{check.command}` {finished.ending}. "
+                "Mend the cause, then complete it again.\n"
+                f"{shorten(finished.output, MOST_OUTPUT)}".rstrip(),
             )
 
     def _commit(self, actor: Actor, before: Graph, task: Snapshot) -> Task:

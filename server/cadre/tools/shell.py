@@ -39,6 +39,10 @@ class Finished(Struct, frozen=True):
     output: str
     truncated: bool = False
 
+    @property
+    def ending(self) -> str:
+        return "timed out" if self.exit_code is None else f"exited with {self.exit_code}"
+
 
 class Bash(Struct, frozen=True):
     command: Annotated[str, Within(1, 100_000)]

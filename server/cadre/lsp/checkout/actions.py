@@ -11,6 +11,7 @@ from cadre.lsp.checkout.diagnostics import Diagnostics
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
 from cadre.lsp.checkout.review import REVERT, SHOW_DIFF, SHOW_TRANSCRIPT
+from cadre.lsp.ranges import TOP
 from cadre.lsp.workflows import workflow_lenses
 from cadre.runtime.board import BOARD, session_on
 from cadre.runtime.runtime import Runtime
@@ -55,12 +56,12 @@ class Actions:
     def lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
         if not (file := self._documents.file(params.text_document.uri)):
             return []
-        claims, top = self._checkout.claims, types.Range(types.Position(0, 0), types.Position(0, 0))
+        claims = self._checkout.claims
         commands = [
             _command(f"{claim.title} works here", SHOW_DIFF, sessionId=claim.session_id)
             for claim in claims.covering(file, claims.live())
         ]
-        lenses = [types.CodeLens(top, command) for command in commands]
+        lenses = [types.CodeLens(TOP, command) for command in commands]
         if document := self._checkout.buffers.documents.get(file):
             lenses += workflow_lenses(
                 self._runtime, self._runtime.access.root / file, document.text

@@ -15,6 +15,7 @@ from cadre.errors import Refusal
 from cadre.lsp.agent_files import AgentFiles
 from cadre.lsp.checkout.documents import Documents
 from cadre.lsp.checkout.positions import lines_of
+from cadre.lsp.ranges import whole_line
 from cadre.lsp.workflows import workflow_diagnostics
 from cadre.runtime.board import BOARD, claim_lines
 from cadre.runtime.runtime import Runtime
@@ -121,7 +122,7 @@ class Diagnostics:
         self, finding: Finding, lines: list[str], board: dict[str, int]
     ) -> list[types.Range]:
         if finding.path is None:
-            return [_whole_line(board[claim]) for claim in finding.claims if claim in board]
+            return [whole_line(board[claim]) for claim in finding.claims if claim in board]
         last = max(len(lines) - 1 - (not lines[-1]), 0)
         end_of = self._documents.positions.end_of
         return [
@@ -135,7 +136,7 @@ class Diagnostics:
         self, finding: Finding, range: types.Range, board: dict[str, int], titles: dict[str, str]
     ) -> types.Diagnostic:
         related = [
-            (self._board, _whole_line(board[claim]), f"The claim of {titles[claim]}")
+            (self._board, whole_line(board[claim]), f"The claim of {titles[claim]}")
             for claim in finding.claims[:MOST_RELATED]
             if claim in board
         ]
@@ -159,8 +160,3 @@ class Diagnostics:
         if can_refresh and claims != self._lenses and self._checkout.buffers.documents:
             self._server.workspace_code_lens_refresh(None)
         self._lenses = claims
-
-
-def _whole_line(line: int) -> types.Range:
-    """The board may not have been drawn yet, and editors cut a range at the line's end."""
-    return types.Range(types.Position(line, 0), types.Position(line, 1000))
