@@ -1,4 +1,4 @@
-"""The one kind of error that users and models are meant to see."""
+"""The errors that users and models are meant to see."""
 
 from enum import StrEnum, auto
 
@@ -43,3 +43,7 @@ class Refusal(Exception):
 
 class StoreFailure(Exception):
     """The database cannot be used. It is no `Refusal`, because no work may carry on past it."""
+
+
+def first_leaf(error: BaseException) -> BaseException:
+    return first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

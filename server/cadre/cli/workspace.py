@@ -15,8 +15,7 @@ import anyio
 
 from cadre.checkout.writers import Pause
 from cadre.cli.terminal import note
-from cadre.delegation.live import first_leaf
-from cadre.errors import Code, Refusal, StoreFailure
+from cadre.errors import Code, Refusal, StoreFailure, first_leaf
 from cadre.runtime.runtime import Runtime
 
 P = ParamSpec("P")

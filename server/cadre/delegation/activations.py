@@ -14,9 +14,9 @@ from cadre.agent.instructions import briefing, whereabouts
 from cadre.agent.services import Services
 from cadre.agent.sessions import new_id
 from cadre.checkout.writers import Pause
-from cadre.delegation.live import Live, Work, first_leaf
+from cadre.delegation.live import Live, Work
 from cadre.delegation.providers import Providers, Worker
-from cadre.errors import Code, Refusal, StoreFailure
+from cadre.errors import Code, Refusal, StoreFailure, first_leaf
 from cadre.store.holds import Signal, lineage, root_path
 
 KIND = "session"

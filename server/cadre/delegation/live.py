@@ -10,7 +10,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from cadre.agent.header import Header
 from cadre.agent.services import Services
-from cadre.errors import Code, Refusal, StoreFailure
+from cadre.errors import Code, Refusal, StoreFailure, first_leaf
 from cadre.store.holds import Hold, Signal, lineage
 
 QUICKEST_POLL_SECONDS, SLOWEST_POLL_SECONDS = 0.05, 0.25
@@ -274,7 +274,3 @@ class Live:
                 # Agents have gone on starting and waking each other since the stop was asked for.
                 for path in {hold.sweep_from for hold in holds if hold.sweep_from}:
                     self.sweep(path)
-
-
-def first_leaf(error: BaseException) -> BaseException:
-    return first_leaf(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

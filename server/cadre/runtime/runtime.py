@@ -30,7 +30,7 @@ from cadre.runtime.operations import operations_of
 from cadre.runtime.output import Watches
 from cadre.runtime.places import Places
 from cadre.runtime.retention import Retention
-from cadre.runtime.transcripts import Transcripts
+from cadre.runtime.transcript_files import Transcripts
 from cadre.teams.teams import Teams
 from cadre.tools.approvals import Approvals
 from cadre.tools.mcp.servers import Mcp

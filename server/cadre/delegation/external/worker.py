@@ -19,8 +19,7 @@ from cadre.delegation.external.kinds import kind_of
 from cadre.delegation.external.link import AgentFailure
 from cadre.delegation.external.policy import Policy
 from cadre.delegation.external.run import Run, is_cut_short
-from cadre.delegation.live import first_leaf
-from cadre.errors import Refusal
+from cadre.errors import Refusal, first_leaf
 from cadre.tools.tool import ToolError
 from cadre.wire.codec import dumps
 
