@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import statistics
 import tempfile
 import time
@@ -34,7 +35,10 @@ async def elapsed(awaitable):
 
 
 class InstantModel:
-    """Says "ok" without parsing the request. If that ends with STREAM, it streams for ever."""
+    """Says "ok" without parsing the request. If that ends with STREAM, it streams for ever.
+
+    A last message made by `calling` gets that call.
+    """
 
     def __init__(self):
         self.arrivals = asyncio.Queue()
@@ -43,6 +47,9 @@ class InstantModel:
         try:
             while True:
                 headers = (await reader.readuntil(b"\r\n\r\n")).lower()
+                if headers.startswith(b"get "):
+                    writer.write(b"HTTP/1.1 200 OK\r\ncontent-length: 11\r\n\r\n" + b'{"data":[]}')
+                    continue
                 body = await reader.readexactly(
                     int(headers.split(b"content-length:")[1].split()[0])
                 )
@@ -53,10 +60,21 @@ class InstantModel:
                     writer.write(chunk({"delta": {"content": "word "}}))
                     await writer.drain()
                     await asyncio.sleep(0.02)
-                last = chunk({"delta": {"content": "ok"}, "finish_reason": "stop"})
+                last = chunk({"delta": answer_to(body), "finish_reason": "stop"})
                 writer.write(last + b"0\r\n\r\n")
         except (asyncio.IncompleteReadError, ConnectionError):
             writer.close()
+
+
+def calling(tool, **arguments):
+    return f"CALL {tool} {json.dumps(arguments).encode().hex()} ."
+
+
+def answer_to(body):
+    if not (asked := re.search(rb"CALL (\w+) (\w+)", body[body.rfind(b'"role"') :])):
+        return {"content": "ok"}
+    function = {"name": asked[1].decode(), "arguments": bytes.fromhex(asked[2].decode()).decode()}
+    return {"tool_calls": [{"index": 0, "id": new_id(), "function": function}]}
 
 
 def chunk(choice):
