@@ -66,6 +66,7 @@ class Runtime:
         self.mcp = Mcp(access, settings, self.approvals, self._warn, checkout.command)
         self.providers = providers = Providers(services, self._preset, checkout, self.approvals)
         self.activations = activations = Activations(services, live, providers)
+        activations.on_settled.append(self._forget_tools)
         self.gate = gate = Gate(services, providers, activations, checkout.claims)
         self.children = children = Children(services, live, gate, views, checkout)
         self.control = control = Control(services, live, activations, gate, views, checkout)
@@ -146,6 +147,10 @@ class Runtime:
                 sandbox = self.services.permissions.sandbox(header)
                 tools += await self.mcp.tools_for(Caller(header.writer, sandbox, may_ask))
         return Preset(system_text(place.access), tools)
+
+    def _forget_tools(self, header: Header) -> None:
+        if header.answers_once:
+            self.mcp.forget(header.id)
 
     def _warn(self, message: str) -> None:
         self.on_warning(message)

@@ -99,6 +99,10 @@ class Mcp:
             given = self._given[key] = self._choose(servers, caller)
         return [tool for tools in given.values() for tool in tools]
 
+    def forget(self, session_id: str) -> None:
+        for read_only in (True, False):
+            self._given.pop((session_id, read_only), None)
+
     def _current(self) -> dict[str, Server]:
         """Follows the declarations. Of two with like names the first counts: the user's."""
         own = self._settings.last_good().mcp
