@@ -42,7 +42,7 @@ async def test_the_first_run_asks_for_python_installs_the_server_and_keeps_the_k
 
         (programs / "python3").symlink_to(Path(sys.executable).resolve())
         await window.press(missing, "Try Again")
-        await expect(window.toast("Installing Cadre's server")).to_be_visible()
+        await expect(window.toast("fetching its libraries with pip")).to_be_visible()
         choose = window.view("Agents").get_by_role("button", name="Choose Model")
         await choose.click(timeout=240_000)
 
