@@ -246,3 +246,14 @@ async def test_jobs_can_be_listed_awaited_and_cancelled(model, editor):
     assert (await editor.call("job/wait", jobId=kept))["output"] == "the result"
     assert (await editor.call("job/wait", jobId=dropped))["stopReason"] == "cancelled"
     assert (await refusal(editor.call("job/wait", jobId=root))).code == "NOT_FOUND"
+
+
+async def test_a_filter_may_name_every_tool_that_a_model_is_shown(machine, model, editor):
+    machine.configure(ralph_tool=True)
+    await editor.ask("hello", team=True)
+    shown = model.requests[-1].tools
+
+    result = await editor.call("subagent/run", prompt="hello", toolFilter={"deny": shown})
+
+    assert {"ralph", "task_create"} <= set(shown)
+    assert (result["stopReason"], model.requests[-1].tools) == ("completed", [])
