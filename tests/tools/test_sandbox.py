@@ -66,12 +66,12 @@ async def test_a_listed_command_runs_outside_but_carries_nothing_else_with_it(to
 async def test_files_that_run_outside_later_cannot_be_changed_moved_or_removed(toolbox):
     files = [
         *(".vscode/tasks.json", ".envrc", ".cadre/state.db", "tools/hooks/pre-push"),
-        *("vendor/lib/.git/config", "web/.vscode/tasks.json", "scripts/check", "shared.gitconfig"),
+        *("vendor/lib/.git/config", "web/.vscode/tasks.json", "scripts/check", "team.gitconfig"),
     ]
     toolbox.commit({"a": ""})
     toolbox.write(dict.fromkeys(files, "# mine\n"))
     toolbox.git("config", "core.hooksPath", "tools/hooks")
-    toolbox.git("config", "include.path", "../shared.gitconfig")
+    toolbox.git("config", "include.path", "../team.gitconfig")
     (toolbox.root / ".git/hooks/pre-commit").symlink_to("../../scripts/check")
 
     attempts = [f"{verb} {file}" for file in [*files, ".git/config"] for verb in ("echo >>", "rm")]

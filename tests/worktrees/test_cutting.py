@@ -108,16 +108,16 @@ async def test_it_is_refused_with_the_fix_where_it_cannot_be_had(machine, editor
 @pytest.mark.sandbox
 async def test_a_workspace_may_be_a_subfolder_of_its_repository(machine):
     machine.configure(secret_files=["/private.txt", ".env"])
-    files = {"app/a.py": numbered("a"), "app/private.txt": "", "shared.cfg": "shared\n", ".env": ""}
+    files = {"app/a.py": numbered("a"), "app/private.txt": "", "common.cfg": "shared\n", ".env": ""}
     Desk(machine, None).commit(files)
     machine.write("untracked.txt", "")
     machine.root /= "app"
     child = await isolated(Desk(machine, await machine.editor()))
 
-    assert sorted(snapshot(child.folder)) == ["app", "app/a.py", "shared.cfg"]
-    output = await child.bash("sed -i s/a1.=/one=/ a.py; cat ../shared.cfg; git status --short")
+    assert sorted(snapshot(child.folder)) == ["app", "app/a.py", "common.cfg"]
+    output = await child.bash("sed -i s/a1.=/one=/ a.py; cat ../common.cfg; git status --short")
     assert output == "shared\n M a.py"
-    assert "Read-only" in await child.bash("echo more >> ../shared.cfg")
+    assert "Read-only" in await child.bash("echo more >> ../common.cfg")
     assert await child.changes("apply") == {"paths": ["a.py"]}
     assert machine.read("a.py") == numbered("a").replace("a1 =", "one=")
 
